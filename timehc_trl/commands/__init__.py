@@ -1,0 +1,1 @@
+"""One module for each command of `timehc`, each with a `main(argv)`."""

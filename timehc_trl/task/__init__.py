@@ -1,0 +1,1 @@
+"""What a question is and how a reply is judged. Nothing here imports torch."""

@@ -1,0 +1,66 @@
+"""The paper's three rewards. The first two have TRL's signature and work in a stock `GRPOTrainer`."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from timehc_trl.task.answers import is_correct
+from timehc_trl.task.replies import MODES, Mode, Reply, parse_reply, prefilled_tag
+
+Completion = str | Sequence[Mapping[str, Any]]
+
+WELL_FORMED, MALFORMED = 1.0, -1.0
+CORRECT, WRONG = 2.0, -1.5
+TEMPORAL_ALPHA, TEMPORAL_MU = 0.4, 0.9
+
+
+def format_reward(
+    completions: Sequence[Completion], *, accepted_modes: Sequence[Mode] = MODES, **columns: Any
+) -> list[float]:
+    """+1 for a reply that is well formed in one of `accepted_modes`, else -1."""
+    return [WELL_FORMED if reply.mode in accepted_modes else MALFORMED for reply in _parse(completions, columns)]
+
+
+def accuracy_reward(
+    completions: Sequence[Completion],
+    answer: Sequence[str],
+    choices: Sequence[Sequence[str] | None] | None = None,
+    **columns: Any,
+) -> list[float]:
+    """+2 for a reply whose answer block matches the label, whatever its format, else -1.5."""
+    rows = zip(_parse(completions, columns), answer, choices or [None] * len(answer), strict=True)
+    return [CORRECT if is_correct(reply.answer, label, options) else WRONG for reply, label, options in rows]
+
+
+def temporal_gate(correct: Sequence[bool], twin_correct: Sequence[bool], mu: float = TEMPORAL_MU) -> bool:
+    """Whether p > mu * p~, in exact arithmetic so that a tie never passes on a rounding error."""
+    ordered, twin = Fraction(sum(correct), len(correct)), Fraction(sum(twin_correct), len(twin_correct))
+    return ordered > Fraction(str(mu)) * twin
+
+
+def temporal_reward(
+    correct: Sequence[bool],
+    twin_correct: Sequence[bool] | None,
+    alpha: float = TEMPORAL_ALPHA,
+    mu: float = TEMPORAL_MU,
+) -> list[float]:
+    """One group's bonuses: `alpha` for each correct reply if the gate passes. No twin, no bonus."""
+    passed = twin_correct is not None and temporal_gate(correct, twin_correct, mu)
+    return [alpha if passed and right else 0.0 for right in correct]
+
+
+def _parse(completions: Sequence[Completion], columns: Mapping[str, Any]) -> list[Reply]:
+    """A template's open `<think>` comes from a `prefill` column, or from the prompts when they are plain text."""
+    prompts = columns.get("prompts") or [""] * len(completions)
+    prefills = columns.get("prefill") or [prefilled_tag(each) if isinstance(each, str) else "" for each in prompts]
+    return [parse_reply(_whole_text(*pair)) for pair in zip(completions, prefills, strict=True)]
+
+
+def _whole_text(completion: Completion, prefill: str) -> str:
+    if isinstance(completion, str):
+        return prefill + completion
+    message = completion[-1]
+    content = message.get("content") or ""
+    # With a response template, TRL moves the reasoning out of the content and drops its tags.
+    reasoning = message.get("reasoning_content") or message.get("thinking")
+    return f"<think>{reasoning}</think>{content}" if reasoning else prefill + content

@@ -1,0 +1,1 @@
+"""GRPO with twins, SFT, teacher traces, run folders and model cards."""
