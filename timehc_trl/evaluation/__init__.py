@@ -1,0 +1,1 @@
+"""Running a model on examples, scoring its replies and reporting what the scores mean."""

@@ -1,0 +1,1 @@
+"""Text from a model: one small protocol, three backends, voting and budget forcing."""
