@@ -1,0 +1,1 @@
+"""Long-thought traces: ask a teacher, keep the sound replies."""
