@@ -1,0 +1,1 @@
+"""Where questions come from: benchmarks, users' own files and generated stories. Nothing here imports torch."""
