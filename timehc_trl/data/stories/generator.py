@@ -1,0 +1,214 @@
+"""A stream of examples: draw plots, ask the question that keeps shortcuts at chance, and put it into words."""
+
+import hashlib
+import random
+import warnings
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from timehc_trl.data.stories.balance import (
+    PROMISED_RULES,
+    TOLERANCE,
+    Tally,
+    gains,
+    guesses_for_minds,
+    guesses_for_object,
+)
+from timehc_trl.data.stories.plots import Plot, Plotter
+from timehc_trl.data.stories.settings import StorySettings
+from timehc_trl.data.stories.vocabulary import COMMON, HELD_BACK
+from timehc_trl.data.stories.wording import Cast, rules_text
+from timehc_trl.data.stories.world import Minds
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.example import Example
+
+Split = Literal["train", "validation", "test"]
+
+# A story's hash picks its split, so no seed or setting can put it in two. Train has two shares, to be drawn faster.
+_SPLIT_BY_HASH: tuple[Split, ...] = ("train", "train", "validation", "test")
+_QUESTIONS_PER_OBJECT = 3
+_PLOTS_COMPARED = 8
+_PULL_ACCEPTED = 1.0
+_MOST_PLOTS = 5000
+_MOST_CASTS = 1000
+_ENOUGH_TO_JUDGE = 200
+
+
+class _Telling(NamedTuple):
+    order: list[int] | None
+    """None for the order that the plot was drawn in."""
+    answer: int
+    gains: dict[str, float]
+    false_belief: bool
+
+
+class _Question(NamedTuple):
+    pull: float
+    plot: Plot
+    item: int
+    minds: Minds
+    options: list[int]
+    tellings: list[_Telling]
+
+
+def generate_examples(
+    count: int,
+    settings: StorySettings = StorySettings(),  # noqa: B008 (it is frozen)
+    *,
+    seed: int = 0,
+    split: Split = "train",
+) -> Iterator[Example]:
+    """`count` examples, spread evenly over the depths. The same arguments give the same examples.
+
+    The two halves of an order pair come one after the other. Splits share no story, whatever their seeds.
+    """
+    return StoryGenerator(settings, seed, split).examples(count)
+
+
+class StoryGenerator:
+    def __init__(self, settings: StorySettings, seed: int, split: Split) -> None:
+        if split not in _SPLIT_BY_HASH:
+            raise InputError(f"split is {split!r}; it must be train, validation or test")
+        self._settings = settings
+        self._split = split
+        self._random = random.Random(f"{seed}:{split}")
+        self._plotter = Plotter(settings, self._random)
+        self._vocabulary = HELD_BACK if split == "test" and settings.hold_back else COMMON
+        self._rules = {depth: rules_text(settings, depth) for depth in settings.depths}
+        self._tallies = {depth: Tally(depth) for depth in settings.depths}
+        self._told: set[int] = set()
+
+    def examples(self, count: int) -> Iterator[Example]:
+        if not isinstance(count, int) or count < 0:
+            raise InputError(f"count is {count!r}; it must be a whole number, 0 or more")
+        return self._stream(count)
+
+    def shortcut_scores(self) -> dict[int, dict[str, float]]:
+        """For each depth, the share of the examples so far that each rule gets right."""
+        return {depth: tally.scores() for depth, tally in self._tallies.items() if tally.examples}
+
+    def _stream(self, count: int) -> Iterator[Example]:
+        while count:
+            depth = min(self._tallies, key=lambda each: self._tallies[each].examples)
+            tally = self._tallies[depth]
+            paired = count > 1 and tally.paired < self._settings.order_pairs * (tally.examples + 1)
+            yield from self._in_words(self._best_question(depth, paired), tally)
+            count -= 1 + paired
+        self._warn_of_shortcuts()
+
+    def _best_question(self, depth: int, paired: bool) -> _Question:
+        """The first question that leaves the shortcuts near chance, or else the best of several plots."""
+        found: list[_Question] = []
+        for _ in range(_MOST_PLOTS):
+            plot = self._plotter.draw()
+            if plot and (question := self._best_about(plot, depth, paired)):
+                found.append(question)
+                if question.pull <= _PULL_ACCEPTED or len(found) == _PLOTS_COMPARED:
+                    break
+        if not found:
+            wanted, remedy = ("an order pair", ", or set order_pairs to 0") if paired else ("a question", "")
+            raise InputError(
+                f"none of {_MOST_PLOTS} stories with these settings gave {wanted} of depth {depth};"
+                f" allow more events or event_kinds, or fewer choices{remedy}"
+            )
+        return min(found, key=lambda question: question.pull)
+
+    def _best_about(self, plot: Plot, depth: int, paired: bool) -> _Question | None:
+        questions = sorted(self._questions_about(plot, depth), key=lambda question: question.pull)
+        if not paired:
+            return questions[0] if questions else None
+        return next(filter(None, map(self._paired, questions[:_QUESTIONS_PER_OBJECT])), None)
+
+    def _questions_about(self, plot: Plot, depth: int) -> Iterator[_Question]:
+        settings, tally = self._settings, self._tallies[depth]
+        everyone = range(settings.people)
+        for item in self._random.sample(range(settings.objects), settings.objects):
+            if not (options := self._options(plot, item)):
+                continue
+            guesses = guesses_for_object(plot, item, options)
+            for _ in range(_QUESTIONS_PER_OBJECT if depth else 1):
+                minds = tuple(self._random.sample(everyone, depth))
+                answer = plot.world.belief(item, minds)
+                if answer is not None and answer in options:
+                    gained = gains(guesses | guesses_for_minds(plot, item, options, minds), answer, len(options))
+                    telling = _Telling(None, answer, gained, answer != plot.world.place_of[item])
+                    yield _Question(tally.pull(gained), plot, item, minds, options, [telling])
+
+    def _options(self, plot: Plot, item: int) -> list[int]:
+        """Containers that the story mentions, the object's own first, since the others are easy to rule out."""
+        settings = self._settings
+        in_room = settings.containers_in(settings.room_of_object(item))
+        mentioned = {event.container for event in plot.events if event.container in in_room}
+        if len(mentioned) < max(settings.choices, 2):
+            return []
+        if settings.choices in (0, len(mentioned)):
+            return sorted(mentioned)
+        own = {event.container for event in plot.events if event.item == item}
+        return sorted(sorted(mentioned), key=lambda each: (each not in own, self._random.random()))[: settings.choices]
+
+    def _paired(self, question: _Question) -> _Question | None:
+        pull, plot, item, minds, options, (first,) = question
+        other = self._plotter.reorder(plot, item, minds, [option for option in options if option != first.answer])
+        if other is None:
+            return None
+        guesses = guesses_for_object(other.plot, item, options) | guesses_for_minds(other.plot, item, options, minds)
+        gained = gains(guesses, other.answer, len(options))
+        second = _Telling(other.order, other.answer, gained, other.answer != other.plot.world.place_of[item])
+        return question._replace(pull=pull + self._tallies[len(minds)].pull(gained), tellings=[first, second])
+
+    def _in_words(self, question: _Question, tally: Tally) -> Iterator[Example]:
+        cast, story, story_id = self._new_story(question.plot)
+        options = self._arranged(question, tally)
+        names = [cast.containers[option] for option in options]
+        text = cast.question(question.item, question.minds)
+        depth, paired = len(question.minds), len(question.tellings) == 2
+        for number, (order, answer, gained, false_belief) in enumerate(question.tellings):
+            tally.add(gained, len(options), options.index(answer), paired)
+            yield Example(
+                id=f"{story_id}-{number}",
+                source="generated",
+                story_id=story_id,
+                story=list(story) if order is None else [story[position] for position in order],
+                question=text,
+                choices=list(names) if self._settings.choices else [],
+                candidates=[] if self._settings.choices else list(names),
+                answer=cast.containers[answer],
+                depth=depth,
+                question_type=("false_belief" if false_belief else "true_belief") if depth else "fact",
+                rules=self._rules[depth],
+                order_pair=paired,
+            )
+
+    def _new_story(self, plot: Plot) -> tuple[Cast, list[str], str]:
+        """Name the plot's parts until its sentences are new and belong to this split, in whatever order."""
+        for _ in range(_MOST_CASTS):
+            cast = Cast(self._settings, self._vocabulary, self._random)
+            story = [cast.sentence(event) for event in plot.events]
+            key = int.from_bytes(hashlib.blake2b("\n".join(sorted(story)).encode(), digest_size=8).digest())
+            if _SPLIT_BY_HASH[key % len(_SPLIT_BY_HASH)] == self._split and key not in self._told:
+                self._told.add(key)
+                return cast, story, f"generated-{key:016x}"
+        raise InputError(
+            f"these settings ran out of new stories after {len(self._told)}; lower count, or allow more events"
+        )
+
+    def _arranged(self, question: _Question, tally: Tally) -> list[int]:
+        """The options in random order, but with the answers where the fewest have stood."""
+        answers = [telling.answer for telling in question.tellings]
+        others = [option for option in question.options if option not in answers]
+        self._random.shuffle(answers)
+        self._random.shuffle(others)
+        size = len(question.options)
+        positions = sorted(range(size), key=lambda each: (tally.positions[size, each], self._random.random()))
+        return [option for _, option in sorted(zip(positions, answers + others, strict=True))]
+
+    def _warn_of_shortcuts(self) -> None:
+        for depth, scores in self.shortcut_scores().items():
+            for rule in PROMISED_RULES:
+                off_chance = abs(scores[rule] - scores["chance"]) > TOLERANCE
+                if off_chance and self._tallies[depth].examples >= _ENOUGH_TO_JUDGE:
+                    warnings.warn(
+                        f'these settings could not be balanced: at depth {depth}, "{rule}" scores {scores[rule]:.0%}'
+                        f" where chance is {scores['chance']:.0%}; allow more objects, events or event_kinds",
+                        stacklevel=3,
+                    )

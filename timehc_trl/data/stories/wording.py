@@ -1,0 +1,61 @@
+"""From numbered events to English, and the tracker's rules as the prompt states them."""
+
+import random
+
+from timehc_trl.data.stories.settings import StorySettings
+from timehc_trl.data.stories.vocabulary import Vocabulary
+from timehc_trl.data.stories.world import Event, Minds
+
+
+class Cast:
+    """One story's names for its people, rooms, objects and containers."""
+
+    def __init__(self, settings: StorySettings, vocabulary: Vocabulary, generator: random.Random) -> None:
+        self._vocabulary = vocabulary
+        self._random = generator
+        self._people = generator.sample(vocabulary.people, settings.people)
+        self._rooms = generator.sample(vocabulary.rooms, settings.rooms)
+        self._items = generator.sample(vocabulary.items, settings.objects)
+        self.containers = generator.sample(vocabulary.containers, settings.furnished_rooms * settings.containers)
+        *others, last = self._people
+        self._everyone = f"{', '.join(others)} and {last}" if others else last
+
+    def sentence(self, event: Event) -> str:
+        # An absent part is -1, which picks a name that the event's wordings never use.
+        room = self._rooms[event.room]
+        return self._random.choice(self._vocabulary.events[event.action]).format(
+            everyone=self._everyone,
+            person=self._people[event.person],
+            other=self._people[event.other],
+            room=room,
+            where=f" in the {room}" if len(self._rooms) > 1 else "",
+            item=self._items[event.item],
+            container=self.containers[event.container],
+        )
+
+    def question(self, item: int, minds: Minds) -> str:
+        if not minds:
+            return self._random.choice(self._vocabulary.fact_questions).format(item=self._items[item])
+        wording, verb = self._random.choice(self._vocabulary.belief_questions)
+        others = "".join(f"{self._people[person]} {verb} " for person in minds[1:])
+        return wording.format(first=self._people[minds[0]], others=others, item=self._items[item])
+
+
+def rules_text(settings: StorySettings, depth: int) -> str:
+    """The rules of `world` that can bear on a question of this depth."""
+    if depth == 0:
+        return "What people say may be false." if settings.has_talk else ""
+    kinds, nested = settings.event_kinds, depth > 1
+    learned = "saw or heard" if settings.has_talk else "saw"
+    rules = [
+        (True, f"People see only what happens in their room, and believe what they last {learned}."),
+        ("exits" in kinds, "Containers are closed."),
+        (settings.has_talk, "Talk may be false, and never changes the speaker's own belief."),
+        (settings.has_talk and nested, "Listeners think the speaker means it."),
+        ("private_talk" in kinds, "Private talk reaches only its listener, wherever they are."),
+        ("public_talk" in kinds, "Other talk reaches the speaker's room."),
+        ("secret_watching" in kinds, "A secret watcher sees that one move and who is there, but nobody knows it."),
+        (nested, "People judge each other's beliefs by the last thing they know they all learned together."),
+    ]
+    text = " ".join(rule for applies, rule in rules if applies)
+    return text if "private_talk" in kinds else text.replace("Other talk", "Talk")
