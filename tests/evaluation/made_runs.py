@@ -1,0 +1,43 @@
+"""Predictions and run folders with chosen outcomes, judged by the real parser and matcher."""
+
+import json
+
+from timehc_trl import Example
+from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect, judge
+from timehc_trl.sampling.journal import encode_row
+from timehc_trl.task.paradigms import PARADIGMS
+
+RIGHT, WRONG, OTHER = "<answer>jar</answer>", "<answer>tin</answer>", "<answer>bag</answer>"
+THOUGHT = f"<think>Ivo left before the move.</think>{RIGHT}"
+UNPARSED, CUT_OFF = "Who can say?", "<think>Ivo left, and"
+
+
+def question(name, **fields):
+    story = ["The key is in the jar.", "Ivo left.", "Noor moved the key to the tin."]
+    asked = {"story": story, "question": "Where will Ivo look for the key?", "answer": "jar"}
+    return Example(**{"id": str(name), "choices": ["tin", "jar", "bag"]} | asked | fields)
+
+
+def attempt(reply, example, tokens=10):
+    return judge(reply, tokens, "length" if reply == CUT_OFF else "stop", example, PARADIGMS["timehc"])
+
+
+def answered(example, reply=RIGHT, *, votes=(), waits=(), tokens=10, split=""):
+    votes = [attempt(vote, example, tokens) for vote in votes]
+    waits = [attempt(stage, example, tokens * (1 + count)) for count, stage in enumerate(waits)]
+    final = elect(votes) if votes else waits[-1] if waits else attempt(reply, example, tokens)
+    return Prediction(**vars(final), example=example, votes=votes, waits=waits, split=split)
+
+
+def scoring(right, n, source="custom", prefix="", **fields):
+    """`n` predictions, of which the first `right` are correct."""
+    examples = [question(f"{source}-{prefix}{index:04}", source=source, **fields) for index in range(n)]
+    return [answered(example, RIGHT if index < right else WRONG) for index, example in enumerate(examples)]
+
+
+def save_run(folder, predictions, **settings):
+    folder.mkdir(parents=True)
+    defaults = {"model_name_or_path": folder.name, "examples": len(predictions)}
+    (folder / SETTINGS_FILE).write_text(json.dumps(RunSettings(**defaults | settings).to_dict()))
+    (folder / PREDICTIONS_FILE).write_bytes(b"".join(encode_row(each.to_dict()) for each in predictions))
+    return folder

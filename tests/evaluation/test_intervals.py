@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from timehc_trl.evaluation.intervals import accuracy_interval, average_interval, difference_interval, story_codes
+
+
+def wilson(right, n):
+    return tuple(binomtest(right, n).proportion_ci(method="wilson"))
+
+
+def draw(generator, sizes, accuracy, correlation):
+    """Outcomes whose stories differ in difficulty, so that two questions of a story have this correlation."""
+    stories = np.repeat(np.arange(len(sizes)), sizes)
+    spread = 1 / correlation - 1
+    difficulty = generator.beta(accuracy * spread, (1 - accuracy) * spread, len(sizes))
+    return (generator.random(len(stories)) < difficulty[stories]).astype(int), stories
+
+
+@pytest.mark.parametrize(("right", "n"), [(0, 1), (1, 1), (1, 2), (0, 25), (25, 25), (20, 25), (186, 200)])
+def test_one_question_a_story_gives_wilsons_interval(right, n):
+    assert accuracy_interval(np.arange(n) < right, np.arange(n)) == pytest.approx(wilson(right, n))
+
+
+@pytest.mark.parametrize("right", [0, 1, 7, 20])
+def test_asking_every_question_six_times_adds_no_evidence(right):
+    repeated = accuracy_interval(np.repeat(np.arange(20) < right, 6), np.repeat(np.arange(20), 6))
+    assert repeated == pytest.approx(wilson(right, 20))
+
+
+def test_one_story_counts_as_one_question():
+    assert accuracy_interval([1] * 50, story_codes(["story"] * 50)) == pytest.approx(wilson(1, 1))
+
+
+def test_independent_questions_of_many_stories_lose_little():
+    correct, stories = draw(np.random.default_rng(0), [6] * 500, 0.7, 1e-6)
+    assert accuracy_interval(correct, stories) == pytest.approx(wilson(correct.sum(), 3000), abs=0.002)
+
+
+def test_tangos_interval_solves_the_score_equation():
+    """Checked against the likelihood itself, maximised on a grid, instead of against the closed form."""
+    gained, lost, same = 1, 7, 13
+    for delta in difference_interval([1] * gained + [-1] * lost + [0] * same, np.arange(21)):
+        share = np.linspace(-delta, (1 - delta) / 2, 200_001)[1:-1]
+        likelihood = gained * np.log(share + delta) + lost * np.log(share) + same * np.log(1 - 2 * share - delta)
+        variance = 21 * (2 * share[likelihood.argmax()] + delta * (1 - delta))
+        assert abs(gained - lost - 21 * delta) / variance**0.5 == pytest.approx(1.96, abs=1e-3)
+
+
+def test_runs_that_never_disagree_still_have_a_margin():
+    low, high = difference_interval([0] * 10, np.arange(10))
+    assert (-low, high) == pytest.approx((wilson(0, 10)[1],) * 2)
+
+
+@pytest.mark.parametrize(("accuracy", "correlation"), [(0.5, 0.05), (0.5, 0.8), (0.93, 0.3)])
+def test_intervals_cover_the_truth_when_stories_differ(accuracy, correlation):
+    generator = np.random.default_rng(1)
+    covered = []
+    for _ in range(400):
+        sizes = generator.integers(1, 12, 40)
+        (first, stories), (second, _) = (draw(generator, sizes, each, correlation) for each in (accuracy, 0.6))
+        columns = [(values, stories, accuracy_interval(values, stories)) for values in (first, second)]
+        intervals = [columns[0][2], difference_interval(first - second, stories), average_interval(columns)]
+        truths = [accuracy, accuracy - 0.6, (accuracy + 0.6) / 2]
+        covered.append([low <= truth <= high for (low, high), truth in zip(intervals, truths, strict=True)])
+    assert np.mean(covered, axis=0).min() >= 0.93
+
+
+@pytest.mark.parametrize("right", [15, 30])
+def test_an_average_narrows_only_over_columns_with_stories_of_their_own(right):
+    values, stories = np.arange(30) < right, np.arange(30)
+    interval = accuracy_interval(values, stories)
+    assert average_interval([(values, stories, interval)] * 2) == pytest.approx(interval)
+    low, _ = average_interval([(values, stories, interval), (values, stories + 30, interval)])
+    assert right / 30 - low == pytest.approx((right / 30 - interval[0]) / 2**0.5)
+
+
+def test_any_sample_gets_an_interval_around_its_mean():
+    generator = np.random.default_rng(2)
+    for _ in range(300):
+        n = generator.integers(1, 12)
+        stories, correct, differences = (generator.integers(*ends, n) for ends in ((0, 4), (0, 2), (-1, 2)))
+        low, high = accuracy_interval(correct, stories)
+        assert 0 <= low <= correct.mean() <= high <= 1 and low < high
+        low, high = difference_interval(differences, stories)
+        assert -1 <= low <= differences.mean() + 1e-12 and differences.mean() - 1e-12 <= high <= 1 and low < high

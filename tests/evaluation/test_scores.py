@@ -1,0 +1,81 @@
+import json
+import random
+
+import pytest
+
+from tests.evaluation.made_runs import CUT_OFF, OTHER, RIGHT, THOUGHT, UNPARSED, WRONG, answered, question, scoring
+from timehc_trl import InputError
+from timehc_trl.evaluation.predictions import elect
+from timehc_trl.evaluation.scores import summarize
+
+
+def test_outcomes_modes_and_tokens_are_counted_apart():
+    replies = [RIGHT, THOUGHT, f"Well, {RIGHT}", WRONG, UNPARSED, CUT_OFF, CUT_OFF, WRONG]
+    predictions = [answered(question(index), reply, tokens=index or None) for index, reply in enumerate(replies)]
+    overall = summarize(predictions)["overall"]
+    assert overall["outcomes"] == {"correct": 3, "wrong": 2, "unparsed": 1, "cut_off": 2}
+    assert overall["modes"] == {"intuitive": 3 / 8, "surface": 0, "deliberate": 1 / 8, "malformed": 4 / 8}
+    assert (overall["n"], overall["accuracy"], overall["mean_tokens"]) == (8, 3 / 8, 4)
+    assert overall["chance"] == pytest.approx(1 / 3)
+    assert overall["shortcut"] == {"rule": "majority label", "accuracy": 1}
+
+
+def test_groups_by_source_depth_and_task():
+    summary = summarize(
+        scoring(1, 4, "a", depth=10, task="x")
+        + scoring(2, 2, "a", "y", depth=2, task="y")
+        + scoring(0, 3, "b", depth=0)
+    )
+    assert {name: each["accuracy"] for name, each in summary["by_source"].items()} == {"a": 0.5, "b": 0}
+    assert [(depth, each["n"]) for depth, each in summary["by_depth"].items()] == [("0", 3), ("2", 2), ("10", 4)]
+    assert {source: list(tasks) for source, tasks in summary["by_task"].items()} == {"a": ["x", "y"]}
+
+
+def test_a_summary_is_strict_json_whatever_the_row_order():
+    predictions = [answered(question(index, choices=[]), votes=[RIGHT, WRONG], tokens=None) for index in range(5)]
+    summary = summarize(predictions)
+    assert json.loads(json.dumps(summary, allow_nan=False)) == summary == summarize(predictions[::-1])
+    assert (summary["overall"]["chance"], summary["overall"]["mean_tokens"]) == (None, None)
+
+
+def test_no_predictions_have_no_accuracy():
+    assert summarize([])["overall"] == {"n": 0, "accuracy": None}
+
+
+def test_shared_stories_widen_the_interval_but_not_across_sources():
+    apart = summarize(scoring(20, 20, "a") + scoring(0, 20, "b"))["overall"]
+    shared = summarize(scoring(20, 20, "a", story_id="1") + scoring(0, 20, "b", story_id="1"))["overall"]
+    assert (apart["stories"], shared["stories"]) == (40, 2)
+    assert apart["interval"] == pytest.approx([0.352, 0.648], abs=1e-3)
+    assert shared["interval"] == pytest.approx([0.095, 0.905], abs=1e-3)
+
+
+def test_a_pair_needs_both_orders_right_and_both_orders_present():
+    halves = [("a", RIGHT), ("a", RIGHT), ("b", RIGHT), ("b", WRONG), ("c", WRONG), ("c", WRONG), ("d", RIGHT)]
+    predictions = [
+        answered(question(index, story_id=story, order_pair=True), reply) for index, (story, reply) in enumerate(halves)
+    ]
+    pairs = summarize([*predictions, answered(question("unpaired", story_id="d"))])["overall"]["pairs"]
+    assert (pairs["n"], pairs["accuracy"]) == (3, 1 / 3)
+
+
+def test_the_vote_curve_is_what_each_smaller_election_gives():
+    generator = random.Random(0)
+    ballots = [generator.choices([RIGHT, WRONG, OTHER, UNPARSED], k=5) for _ in range(200)]
+    predictions = [answered(question(index), votes=votes) for index, votes in enumerate(ballots)]
+    overall = summarize(predictions)["overall"]
+    expected = [(k, sum(elect(each.votes[:k]).correct for each in predictions) / 200, 10 * k) for k in range(1, 6)]
+    assert [(each["votes"], each["accuracy"], each["mean_tokens"]) for each in overall["vote_curve"]] == expected
+    assert overall["accuracy"] == expected[-1][1]
+
+
+def test_wait_flips_compare_the_last_stage_with_no_wait():
+    stages = [[RIGHT, WRONG, RIGHT], [RIGHT, RIGHT, WRONG], [WRONG, WRONG, RIGHT], [UNPARSED, RIGHT, RIGHT]]
+    overall = summarize([answered(question(index), waits=waits) for index, waits in enumerate(stages)])["overall"]
+    assert overall["wait_flips"] == {"right_to_wrong": 1, "wrong_to_right": 2}
+    assert [(each["waits"], each["accuracy"]) for each in overall["wait_curve"]] == [(0, 0.5), (1, 0.5), (2, 0.75)]
+
+
+def test_runs_with_other_vote_counts_are_not_pooled():
+    with pytest.raises(InputError, match="different numbers of votes"):
+        summarize([answered(question(1), votes=[RIGHT] * 2), answered(question(2), votes=[RIGHT] * 3)])

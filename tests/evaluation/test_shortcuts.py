@@ -1,0 +1,66 @@
+import pytest
+
+from timehc_trl import Example, InputError
+from timehc_trl.evaluation.shortcuts import PER_SOURCE, best_shortcut, shortcut_scores
+
+STORY = [
+    "The plum is in the red_tin.",
+    "The brass key is in the blue_jar.",
+    "Noor moved the brass key to the old_blue_jar.",
+    "Noor moved the brass key to the Tall Vase",
+    "Ivo moved the plum to the basket.",
+]
+PLACES = ["basket", "tall_vase", "old_blue_jar", "blue_jar", "red_tin"]
+
+
+def asked(answer, question="Where will Ivo look for the brass key?", **fields):
+    return Example(**{"id": "q", "story": STORY, "question": question, "answer": answer} | fields)
+
+
+@pytest.mark.parametrize("offered", ["choices", "candidates"])
+def test_places_are_those_of_the_thing_asked_about(offered):
+    first, last = (shortcut_scores([asked(answer, **{offered: PLACES})]) for answer in ("blue_jar", "tall_vase"))
+    assert (first["first place"], first["last place"], last["first place"], last["last place"]) == (1, 0, 0, 1)
+
+
+def test_a_place_is_not_found_inside_a_longer_word_or_name():
+    story = ["The key is in the tinfoil.", "The key is in the jar.", "The key is in the old jar."]
+    scores = shortcut_scores([asked("old jar", "Where is the key?", story=story, choices=["tin", "jar", "old jar"])])
+    assert scores["last place"] == 1
+    assert shortcut_scores([asked("jar", story=story, choices=["tin", "jar"])])["first place"] == 1
+
+
+def test_the_fixed_rules_read_the_question():
+    examples = [
+        asked("blue_jar", "Where was the brass key at the beginning?", candidates=PLACES),
+        asked("tall_vase", candidates=PLACES),
+        asked("yes", "Does Ivo know?", candidates=["no", "yes"]),
+        asked("does not know about it", "And Noor?", candidates=["knows about it", "does not know about it"]),
+    ]
+    assert shortcut_scores(examples)["first or last place"] == (1 + 1 + 0.5 + 0.5) / 4
+    assert best_shortcut(examples) == ("yes, unaware or place", 1)
+
+
+def test_ties_in_length_are_split_and_letters_are_counted():
+    examples = [asked("ab", choices=["wxyz", "ab", "cd"]), asked("long", choices=["a", "long", "bc"])]
+    assert shortcut_scores(examples) == {
+        "majority label": 0.5,
+        "always B": 1,
+        "shortest option": 0.25,
+        "longest option": 0.5,
+    }
+
+
+def test_open_questions_have_only_the_majority_label():
+    assert shortcut_scores([asked("Yes"), asked("yes."), asked("+"), asked("-")]) == {"majority label": 0.5}
+
+
+def test_each_source_gets_its_own_rule():
+    firsts = [asked("blue_jar", candidates=PLACES), asked("red_tin", "Where is the plum?", candidates=PLACES)]
+    others = [asked(answer, source="other") for answer in ("no", "no", "no", "yes")]
+    assert best_shortcut(firsts + others) == (PER_SOURCE, 5 / 6)
+
+
+def test_no_examples_is_an_error():
+    with pytest.raises(InputError, match="no examples"):
+        best_shortcut([])

@@ -1,0 +1,95 @@
+"""95% intervals for questions that share stories.
+
+Each is a score interval, which behaves at 0%, at 100% and on a handful of questions, taken at an effective sample
+size: the number of independent questions that would carry as much evidence.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri, stdtrit
+
+Interval = tuple[float, float]
+Codes = NDArray[np.intp]
+
+_UPPER_QUANTILE = 0.975
+_Z = float(ndtri(_UPPER_QUANTILE))
+
+
+def story_codes(stories: Iterable[Hashable]) -> Codes:
+    """One small integer for each distinct story."""
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(story, len(codes)) for story in stories], dtype=np.intp)
+
+
+def accuracy_interval(correct: ArrayLike, stories: Codes) -> Interval:
+    """Wilson's interval at the effective sample size. With one question a story it is exactly Wilson's."""
+    values = np.asarray(correct, dtype=float)
+    share, n = float(values.mean()), _effective_size(values, stories)
+    centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
+    half = _Z * sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
+    return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
+
+
+def difference_interval(differences: ArrayLike, stories: Codes) -> Interval:
+    """Tango's interval for a paired difference, at the effective sample size. Each question gives -1, 0 or 1."""
+    values = np.asarray(differences, dtype=float)
+    n = _effective_size(values, stories)
+    gained, lost = n * float(np.mean(values > 0)), n * float(np.mean(values < 0))
+    return -_tango_upper_end(lost, gained, n), _tango_upper_end(gained, lost, n)
+
+
+def average_interval(columns: Sequence[tuple[ArrayLike, Codes, Interval]]) -> Interval:
+    """The interval of an unweighted average of columns, from each one's values, stories and own interval.
+
+    Columns may share stories, as Hi-ToM's depths do, so their errors add with the correlation seen across stories.
+    """
+    story_count = max(int(stories.max()) for _, stories, _ in columns) + 1
+    means = np.array([np.mean(np.asarray(values, dtype=float)) for values, _, _ in columns])
+    residuals, present = np.zeros((2, len(columns), story_count))
+    for row, (values, stories, _) in enumerate(columns):
+        residuals[row] = np.bincount(stories, np.asarray(values, dtype=float) - means[row], story_count)
+        present[row, stories] = 1
+    # A constant column shows no correlation, so it is taken to move with every column whose stories it shares.
+    varies = np.abs(residuals).max(axis=1) > 1e-9
+    correlation = np.where(np.outer(varies, varies), _cosines(residuals), _cosines(present)).clip(0, 1)
+    low, high = np.array([interval for _, _, interval in columns]).T
+    below, above = (sqrt(margins @ correlation @ margins) / len(columns) for margins in (means - low, high - means))
+    return float(means.mean() - below), float(means.mean() + above)
+
+
+def _effective_size(values: NDArray[np.float64], stories: Codes) -> float:
+    """The number of questions if they are independent, and about that of stories if a story's questions agree."""
+    _, stories = np.unique(stories, return_inverse=True)
+    sizes = np.bincount(stories)
+    typical_size = float(sizes @ sizes) / len(values)
+    if len(sizes) == 1:
+        return 1.0
+    residuals = values - values.mean()
+    totals = np.bincount(stories, residuals)
+    # One imagined story that goes wholly the other way: with few misses, the data cannot show that misses are
+    # independent, and the estimate falls back to counting stories instead of to 0/0.
+    design_effect = (totals @ totals + typical_size**2) / (residuals @ residuals + typical_size)
+    few_stories = len(sizes) / (len(sizes) - 1) * (stdtrit(len(sizes) - 1, _UPPER_QUANTILE) / _Z) ** 2
+    return len(values) / float(np.clip(design_effect * few_stories, 1, sizes.max()))
+
+
+def _tango_upper_end(gained: float, lost: float, n: float) -> float:
+    """The largest difference that the score test accepts. The statistic is 0/0 at the ends, hence the bisection."""
+    accepted, rejected = (gained - lost) / n, 1.0
+    for _ in range(50):
+        delta = (accepted + rejected) / 2
+        linear = (2 * n - gained + lost) * delta - gained - lost
+        lost_share = (sqrt(max(linear**2 + 8 * n * lost * delta * (1 - delta), 0)) - linear) / (4 * n)
+        if (gained - lost - n * delta) ** 2 <= _Z**2 * n * (2 * lost_share + delta * (1 - delta)):
+            accepted = delta
+        else:
+            rejected = delta
+    return accepted
+
+
+def _cosines(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    units = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+    return units @ units.T

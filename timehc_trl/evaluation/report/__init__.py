@@ -1,0 +1,5 @@
+"""From runs to tables, plots and a page."""
+
+from timehc_trl.evaluation.report.terminal import print_summary
+
+__all__ = ["print_summary"]

@@ -1,0 +1,121 @@
+"""Tables that need nothing but each run's summary."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table
+from timehc_trl.evaluation.scores import REPLY_FORMS, Scores
+
+Summaries = Mapping[str, Mapping[str, Any]]
+
+ALL = "All sources"
+BELOW_SHORTCUT = "†"
+SHORTCUT_NOTE = f"{BELOW_SHORTCUT} Not clearly above the best shortcut: the interval reaches down to its score."
+
+_ACCURACY_COLUMNS = ["n", "Accuracy", "Chance", "Best shortcut"]
+_FAILURES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
+
+
+def accuracy_number(scores: Scores) -> Number:
+    """An accuracy, marked if a shortcut might do as well."""
+    doubtful = "shortcut" in scores and scores["interval"][0] <= scores["shortcut"]["accuracy"]
+    return Number(scores["accuracy"], "share", scores["interval"], scores["n"], mark=BELOW_SHORTCUT * doubtful)
+
+
+def source_table(summaries: Summaries) -> Table:
+    sections = [_by_source(name, summary, _accuracy_cells) for name, summary in summaries.items()]
+    note = f"Percent, with 95% intervals. {SHORTCUT_NOTE}"
+    return Table("sources", "Accuracy by source", "Source", _ACCURACY_COLUMNS, sections, note)
+
+
+def depth_table(summaries: Summaries) -> Table:
+    sections = [
+        Section(name, [Row(f"Depth {depth}", _accuracy_cells(scores)) for depth, scores in summary["by_depth"].items()])
+        for name, summary in summaries.items()
+        if len(summary["by_depth"]) > 1
+    ]
+    mixed = any(len(summary["by_source"]) > 1 for summary in summaries.values())
+    note = "Each depth pools the sources that have it, so a change with depth may be a change of source." * mixed
+    return Table("depths", "Accuracy by depth", "Depth", _ACCURACY_COLUMNS, sections, note)
+
+
+def task_table(summaries: Summaries) -> Table:
+    sections = [
+        Section(name, rows)
+        for name, summary in summaries.items()
+        if (
+            rows := [
+                Row(f"{source}: {task}", _accuracy_cells(scores))
+                for source, tasks in summary["by_task"].items()
+                for task, scores in tasks.items()
+                if len(tasks) > 1
+            ]
+        )
+    ]
+    note = "The best shortcut is chosen on the questions of its row, which flatters it where they are few."
+    return Table("tasks", "Accuracy by task", "Task", _ACCURACY_COLUMNS, sections, note)
+
+
+def outcome_table(summaries: Summaries) -> Table:
+    def cells(scores: Scores) -> list[Cell]:
+        counts = [Number(scores["outcomes"][outcome], "count") for outcome in ("correct", *_FAILURES)]
+        return [*counts, _tokens(scores)]
+
+    sections = [_by_source(name, summary, cells) for name, summary in summaries.items()]
+    note = "Unparsed replies name no single answer, and cut-off ones ran out of tokens first. Both count as misses."
+    return Table("outcomes", "Outcomes", "Source", ["Correct", *_FAILURES.values(), "Mean tokens"], sections, note)
+
+
+def mode_table(summaries: Summaries) -> Table:
+    def cells(scores: Scores) -> list[Cell]:
+        return [Number(scores["modes"][form]) for form in REPLY_FORMS]
+
+    sections = [_by_source(name, summary, cells) for name, summary in summaries.items()]
+    note = "Percent of replies. A malformed reply follows none of the three formats, but may still be correct."
+    return Table("modes", "Reply modes", "Source", [form.capitalize() for form in REPLY_FORMS], sections, note)
+
+
+def pair_table(summaries: Summaries) -> Table:
+    rows = [
+        Row(name or ALL, [Number(pairs["n"], "count"), accuracy_number(pairs)])
+        for name, summary in summaries.items()
+        if (pairs := summary["overall"].get("pairs"))
+    ]
+    note = "A pair tells the same events in two orders, with two answers. One answer given to both orders scores 0."
+    return Table("pairs", "Order pairs", "Run", ["Pairs", "Both right"], [Section("", rows)] if rows else [], note)
+
+
+def scaling_table(summaries: Summaries) -> Table:
+    sections = [
+        Section(name, [_stage_row(stage, step) for stage in curve])
+        for name, summary in summaries.items()
+        for step in ("vote", "wait")
+        if (curve := summary["overall"].get(f"{step}_curve"))
+    ]
+    columns = ["Accuracy", "Wrong to right", "Right to wrong", "Mean tokens"]
+    return Table("scaling", "Votes and waits", "After", columns, sections, "Flips are counted from a run's first row.")
+
+
+def _stage_row(stage: Scores, step: str) -> Row:
+    count = stage[f"{step}s"]
+    flips = [Number(stage[flip], "count") for flip in ("wrong_to_right", "right_to_wrong")]
+    return Row(f"{count} {step}{'s' * (count != 1)}", [accuracy_number(stage), *flips, _tokens(stage)])
+
+
+def _by_source(name: str, summary: Mapping[str, Any], cells: Callable[[Scores], list[Cell]]) -> Section:
+    rows = [Row(source, cells(scores)) for source, scores in summary["by_source"].items()]
+    return Section(name, [*rows, Row(ALL, cells(summary["overall"]), "total")] if len(rows) > 1 else rows)
+
+
+def _accuracy_cells(scores: Scores) -> list[Cell]:
+    return [Number(scores["n"], "count"), accuracy_number(scores), *baseline_cells(scores)]
+
+
+def baseline_cells(scores: Scores) -> list[Cell]:
+    """Chance, then the best shortcut."""
+    chance = None if scores["chance"] is None else Number(scores["chance"])
+    return [chance, Number(scores["shortcut"]["accuracy"], note=scores["shortcut"]["rule"])]
+
+
+def _tokens(scores: Scores) -> Cell:
+    return None if scores["mean_tokens"] is None else Number(scores["mean_tokens"], "mean")

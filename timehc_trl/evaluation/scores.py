@@ -1,0 +1,158 @@
+"""An accuracy with what is needed to read it: its interval, chance, the best shortcut, and how the replies ended."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from timehc_trl.evaluation.intervals import accuracy_interval, story_codes
+from timehc_trl.evaluation.predictions import OUTCOMES, Prediction
+from timehc_trl.evaluation.shortcuts import Baselines, Rows
+from timehc_trl.sampling.voting import majority
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.replies import MODES
+
+Key = TypeVar("Key", bound=Hashable)
+Scores = dict[str, Any]
+
+MALFORMED = "malformed"
+REPLY_FORMS = (*MODES, MALFORMED)
+
+
+def summarize(predictions: Sequence[Prediction]) -> dict[str, Any]:
+    """JSON-ready scores: `overall`, `by_source`, `by_depth`, `by_split` and `by_task` (source, then task).
+
+    Each holds the fields of `Scorer.scores`. With no predictions, `overall` has only `n` and an `accuracy` of None.
+    """
+    return Scorer(predictions).summary
+
+
+class Scorer:
+    """One run's predictions in id order, as columns, so that any rows of it are scored quickly."""
+
+    def __init__(self, predictions: Sequence[Prediction]) -> None:
+        self.predictions = sorted(predictions, key=lambda prediction: prediction.id)
+        self.examples = [prediction.example for prediction in self.predictions]
+        self.all_rows = np.arange(len(predictions))
+        self.correct = np.array([prediction.correct for prediction in self.predictions], dtype=int)
+        self.stories = story_codes((example.source, example.story_id) for example in self.examples)
+
+    @cached_property
+    def baselines(self) -> Baselines:
+        return Baselines(self.examples)
+
+    @cached_property
+    def items(self) -> NDArray[np.int64]:
+        """Equal for two rows of any runs only if they ask the same thing: an id alone may be a row number."""
+        contents = (
+            (each.id, each.source, tuple(each.story), each.rules, each.question, tuple(each.choices), each.answer)
+            for each in self.examples
+        )
+        return np.array([hash(content) for content in contents], dtype=np.int64)
+
+    @cached_property
+    def sources(self) -> dict[str, Rows]:
+        return self.rows_by(lambda prediction: prediction.example.source)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        by_task: dict[str, dict[str, Scores]] = {}
+        tasks = self.rows_by(lambda each: (each.example.source, each.example.task) if each.example.task else None)
+        for (source, task), rows in tasks.items():
+            by_task.setdefault(source, {})[task] = self.scores(rows)
+        depths = self.rows_by(lambda prediction: prediction.example.depth)
+        splits = self.rows_by(lambda prediction: prediction.split or None)
+        return {
+            "overall": self.scores(self.all_rows) if self.predictions else {"n": 0, "accuracy": None},
+            "by_source": {source: self.scores(rows) for source, rows in self.sources.items()},
+            "by_depth": {str(depth): self.scores(rows) for depth, rows in depths.items()},
+            "by_split": {split: self.scores(rows) for split, rows in splits.items()},
+            "by_task": by_task,
+        }
+
+    def rows_by(self, key: Callable[[Prediction], Key | None]) -> dict[Key, Rows]:
+        """The rows of each key, in key order. Rows whose key is None are left out."""
+        groups: dict[Any, list[int]] = defaultdict(list)
+        for row, prediction in enumerate(self.predictions):
+            groups[key(prediction)].append(row)
+        return {name: np.array(groups[name]) for name in sorted(groups.keys() - {None})}
+
+    def scores(self, rows: Rows) -> Scores:
+        """Shares run from 0 to 1. `pairs`, `vote_curve`, `wait_curve` and `wait_flips` appear where they apply."""
+        chosen = [self.predictions[row] for row in rows]
+        outcomes = Counter(prediction.outcome for prediction in chosen)
+        forms = Counter(prediction.mode or MALFORMED for prediction in chosen)
+        scores = {
+            **_accuracy(self.correct[rows], self.stories[rows]),
+            "stories": len(np.unique(self.stories[rows])),
+            "chance": self.baselines.chance(rows),
+            "shortcut": self.baselines.best(rows)._asdict(),
+            "outcomes": {outcome: outcomes[outcome] for outcome in OUTCOMES},
+            "modes": {form: forms[form] / len(rows) for form in REPLY_FORMS},
+            "mean_tokens": _mean_tokens(np.array([prediction.tokens for prediction in chosen], dtype=float)),
+        }
+        if pairs := self._pairs(rows):
+            scores["pairs"] = pairs
+        if chosen[0].votes:
+            scores["vote_curve"] = self._curve(rows, "votes", first=1)
+        if chosen[0].waits:
+            scores["wait_curve"] = curve = self._curve(rows, "waits", first=0)
+            scores["wait_flips"] = {name: curve[-1][name] for name in ("right_to_wrong", "wrong_to_right")}
+        return scores
+
+    @cached_property
+    def stages(self) -> tuple[NDArray[np.int_], NDArray[np.float64]]:
+        """Whether each row was right, and its tokens, after each vote or wait. Unknown token counts are NaN."""
+        if len({(len(each.votes), len(each.waits)) for each in self.predictions}) > 1:
+            raise InputError("these predictions have different numbers of votes or waits; score each run by itself")
+        attempts = [prediction.votes or prediction.waits for prediction in self.predictions]
+        correct = np.array([[attempt.correct for attempt in row] for row in attempts], dtype=int)
+        tokens = np.array([[attempt.tokens for attempt in row] for row in attempts], dtype=float)
+        if not self.predictions[0].votes:
+            return correct, tokens
+        winners = np.array([_winners(tuple(vote.answer for vote in votes)) for votes in attempts])
+        return np.take_along_axis(correct, winners, axis=1), tokens.cumsum(axis=1)
+
+    def _curve(self, rows: Rows, step: str, first: int) -> list[Scores]:
+        """Flips are counted from the first stage: one vote, or no wait."""
+        correct, tokens = (column[rows].T for column in self.stages)
+        return [
+            {
+                step: first + stage,
+                **_accuracy(now, self.stories[rows]),
+                "mean_tokens": _mean_tokens(tokens[stage]),
+                "right_to_wrong": int(np.sum(now < correct[0])),
+                "wrong_to_right": int(np.sum(now > correct[0])),
+            }
+            for stage, now in enumerate(correct)
+        ]
+
+    def _pairs(self, rows: Rows) -> Scores | None:
+        """A pair is right only if both orders are. One whose other half was not evaluated is left out."""
+        groups = defaultdict(list)
+        for row in rows:
+            if (example := self.examples[row]).order_pair:
+                groups[self.stories[row], example.question].append(row)
+        pairs = [pair for pair in groups.values() if len(pair) > 1]
+        if not pairs:
+            return None
+        both_right = np.array([all(self.correct[row] for row in pair) for pair in pairs])
+        return _accuracy(both_right, self.stories[[pair[0] for pair in pairs]])
+
+
+def _accuracy(correct: NDArray[Any], stories: Rows) -> Scores:
+    return {"n": len(correct), "accuracy": float(correct.mean()), "interval": list(accuracy_interval(correct, stories))}
+
+
+def _mean_tokens(counts: NDArray[Any]) -> float | None:
+    known = counts[~np.isnan(counts)]
+    return float(known.mean()) if len(known) else None
+
+
+@lru_cache(maxsize=2**14)
+def _winners(answers: tuple[str | None, ...]) -> list[int]:
+    """For 1 to N votes, the position of a vote for the winning answer."""
+    return [answers.index(majority(answers[:count])) for count in range(1, len(answers) + 1)]

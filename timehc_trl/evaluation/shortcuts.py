@@ -1,0 +1,157 @@
+"""What rules that ignore a story's logic score: the floor that an accuracy must clear to mean anything."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.example import LETTERS, Example
+
+Rows = NDArray[np.intp]
+
+PER_SOURCE = "each source's best rule"
+
+_WORD = re.compile(r"[^\W_]+")
+_ASKS_ABOUT_THE_START = re.compile(r" (?:beginning|before) ")
+_STOCK_ANSWERS = (" yes ", " does not know")
+
+
+class Shortcut(NamedTuple):
+    """A rule and its accuracy, from 0 to 1."""
+
+    rule: str
+    accuracy: float
+
+
+class _Question(NamedTuple):
+    """All that a rule may look at. Texts are spelled as `_words` spells them, but for `lengths`."""
+
+    text: str
+    options: list[str]
+    lengths: list[int]
+    places: list[str]
+
+
+def _first_or_last_place(question: _Question) -> list[str]:
+    return question.places[:1] if _ASKS_ABOUT_THE_START.search(question.text) else question.places[-1:]
+
+
+def _stock_answer_or_place(question: _Question) -> list[str]:
+    stock = [option for option in question.options if option.startswith(_STOCK_ANSWERS)]
+    return stock or _first_or_last_place(question)
+
+
+def _by_length(question: _Question, extreme: Callable[[list[int]], int]) -> list[str]:
+    wanted = extreme(question.lengths or [0])
+    return [option for option, length in zip(question.options, question.lengths, strict=True) if length == wanted]
+
+
+# A rule names its guesses: several on a tie, none where it does not apply. Equal scores go to the earlier rule.
+_FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
+    "first place": lambda question: question.places[:1],
+    "last place": lambda question: question.places[-1:],
+    "first or last place": _first_or_last_place,
+    "yes, unaware or place": _stock_answer_or_place,
+    "shortest option": lambda question: _by_length(question, min),
+    "longest option": lambda question: _by_length(question, max),
+}
+
+
+def best_shortcut(examples: Sequence[Example]) -> Shortcut:
+    """The best rule on these examples. Over several sources, each gets its own best rule."""
+    if not examples:
+        raise InputError("there are no examples to score")
+    return Baselines(examples).best(np.arange(len(examples)))
+
+
+def shortcut_scores(examples: Sequence[Example]) -> dict[str, float]:
+    """The accuracy of every rule that applies to some of these examples."""
+    return Baselines(examples).scores(np.arange(len(examples))) if examples else {}
+
+
+class Baselines:
+    """Chance and every rule, worked out once for a list of examples and then read for any rows of it."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._sources = np.array([example.source for example in examples], dtype=object)
+        self._labels = [_words(example.answer) for example in examples]
+        self._letters = [_letter_of_label(example) for example in examples]
+        self._has_choices = np.array([bool(example.choices) for example in examples])
+        credits = np.array([_credits(example) for example in examples], dtype=float)
+        self._chances, self._rule_credits = credits[:, 0], credits[:, 1:]
+
+    def chance(self, rows: Rows) -> float | None:
+        """An even guess among a question's options. It gets an open question wrong; None if all are open."""
+        chances = self._chances[rows]
+        return None if np.isnan(chances).all() else float(np.nansum(chances)) / len(rows)
+
+    def scores(self, rows: Rows) -> dict[str, float]:
+        """Where a rule does not apply, it guesses evenly."""
+        chances = np.nan_to_num(self._chances[rows])
+        scores = {
+            rule: float(np.where(np.isnan(credits), chances, credits).mean())
+            for rule, credits in zip(_FIXED_RULES, self._rule_credits[rows].T, strict=True)
+            if not np.isnan(credits).all()
+        }
+        label_count = max(Counter(self._labels[row] for row in rows).values())
+        majorities = {"majority label": label_count / len(rows)}
+        if letters := Counter(letter for row in rows if (letter := self._letters[row])):
+            letter = max(sorted(letters), key=letters.__getitem__)
+            guessed = float(chances[~self._has_choices[rows]].sum())
+            majorities[f"always {letter}"] = (letters[letter] + guessed) / len(rows)
+        return majorities | scores
+
+    def best(self, rows: Rows) -> Shortcut:
+        sources = self._sources[rows]
+        parts = [rows[sources == source] for source in sorted(set(sources))]
+        bests = [max(self.scores(part).items(), key=lambda scored: round(scored[1], 9)) for part in parts]
+        rules = {rule for rule, _ in bests}
+        accuracy = sum(score * len(part) for (_, score), part in zip(bests, parts, strict=True)) / len(rows)
+        return Shortcut(rules.pop() if len(rules) == 1 else PER_SOURCE, accuracy)
+
+
+def _credits(example: Example) -> list[float]:
+    """The expected score of an even guess, then of each fixed rule. NaN where there is nothing to guess from."""
+    offered = example.choices or example.candidates
+    text, options, label = _words(example.question), [_words(option) for option in offered], _words(example.answer)
+    question = _Question(text, options, [len(option) for option in offered], _places(example.story, text, options))
+    guesses = [options, *(rule(question) for rule in _FIXED_RULES.values())]
+    return [each.count(label) / len(each) if each else np.nan for each in guesses]
+
+
+def _places(story: list[str], question: str, options: list[str]) -> list[str]:
+    """The first and last option that the story names with the thing asked about or, failing that, at all."""
+    units = [_words(unit) for unit in story]
+    whole = "".join(units)
+    thing = _thing_asked_about(question, whole)
+    for text in ("".join(unit for unit in units if thing in unit), whole):
+        if named := [option for option in options if option in text]:
+            # On a tie the longer name wins: "green room" also ends wherever "old green room" does.
+            first = min(named, key=lambda option: (text.index(option), -len(option)))
+            return [first, max(named, key=lambda option: (text.rindex(option) + len(option), len(option)))]
+    return []
+
+
+def _thing_asked_about(question: str, story: str) -> str:
+    """The longest run of words after the question's first "the" that the story also holds."""
+    thing = " "
+    for word in question.partition(" the ")[2].split():
+        if f"{thing}{word} " not in story:
+            break
+        thing += f"{word} "
+    return thing
+
+
+def _letter_of_label(example: Example) -> str:
+    return LETTERS[example.choices.index(example.answer)] if example.answer in example.choices else ""
+
+
+@lru_cache(maxsize=2**16)
+def _words(text: str) -> str:
+    """Lower-case words with a space on each side, so that `in` finds whole words only."""
+    return f" {' '.join(_WORD.findall(text.casefold())) or text.strip()} "
