@@ -19,14 +19,14 @@ class Source:
 SOURCES = {
     "tomi": Source(
         display_name="ToMi",
-        credit="Le, Boureau and Nickel, 2019",
+        credit="Le et al., 2019",
         url="https://github.com/facebookresearch/ToMi",
         licence="CC BY-NC 4.0",
         non_commercial=True,
     ),
     "hitom": Source(
         display_name="Hi-ToM",
-        credit="He et al., 2023",
+        credit="Wu et al., 2023",
         url="https://github.com/ying-hui-he/Hi-ToM_dataset",
         licence="Apache-2.0",
     ),
