@@ -60,6 +60,13 @@ class Prediction(Attempt):
     def id(self) -> str:
         return self.example.id
 
+    @classmethod
+    def from_attempts(cls, attempts: list[Attempt], example: Example, split: str, *, forced: bool) -> "Prediction":
+        """From one reply, from several votes or, if `forced`, from the stages of budget forcing."""
+        if forced:
+            return cls(**vars(attempts[-1]), example=example, split=split, waits=attempts)
+        return cls(**vars(elect(attempts)), example=example, split=split, votes=attempts if len(attempts) > 1 else [])
+
     def to_dict(self) -> dict[str, Any]:
         row = {"id": self.id, "correct": self.correct} | {name: getattr(self, name) for name in _ATTEMPT_FIELDS}
         row |= {"split": self.split, "example": self.example.to_dict()}
@@ -111,6 +118,10 @@ class RunSettings:
     examples: int = 0
     """How many rows the finished run has. With fewer, it was interrupted or a service failed."""
     examples_fingerprint: str = ""
+    parsed_as: str | None = None
+    """The paradigm whose parser judged the replies, if rescoring chose another than the one that prompted them."""
+    sampler: list[dict[str, Any]] = field(default_factory=list)
+    """What really ran: versions, dtype, values that a service refused. One entry, unless that changed on the way."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION} | asdict(self)
@@ -124,7 +135,7 @@ def judge(reply: str, tokens: int | None, finish_reason: str, example: Example, 
     answer = resolve_answer(parsed.answer, example.choices)
     outcome: Outcome
     if answer is None:
-        outcome = "cut_off" if ran_out and parsed.answer is None else "unparsed"
+        outcome = "cut_off" if ran_out else "unparsed"
     else:
         outcome = "correct" if answer == resolve_answer(example.answer, example.choices) else "wrong"
     return Attempt(

@@ -1,5 +1,6 @@
 """Which model to sample from, and through which backend."""
 
+import os
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -54,15 +55,18 @@ class ModelSettings:
             _check_base_url(self.base_url)
 
     def with_backend(self) -> "ModelSettings":
-        """These settings with the backend decided."""
-        return self if self.backend else replace(self, backend="openai" if self.base_url else _local_backend())
+        """These settings with the backend decided, and with the address that the openai client would take."""
+        backend = self.backend or ("openai" if self.base_url else _local_backend())
+        inherited = os.environ.get("OPENAI_BASE_URL") if backend == "openai" else None
+        return replace(self, backend=backend, base_url=self.base_url or inherited or None)
 
     def identity(self) -> dict[str, Any]:
         """The values that decide what the model replies, and so may not change when a run resumes."""
         decided = self.with_backend()
         record: dict[str, Any] = {"model_name_or_path": self.model_name_or_path, "backend": decided.backend}
         if decided.backend == "openai":
-            return record | {"base_url": self.base_url and self.base_url.rstrip("/"), "extra_body": self.extra_body}
+            base_url = decided.base_url and decided.base_url.rstrip("/")
+            return record | {"base_url": base_url, "extra_body": self.extra_body}
         return record | {"model_revision": self.model_revision, "dtype": self.dtype}
 
 
@@ -81,9 +85,9 @@ def load_sampler(model: ModelSettings) -> Sampler:
         from timehc_trl.sampling.vllm_sampler import VllmSampler
 
         return VllmSampler(model)
-    from timehc_trl.sampling.transformers_sampler import TransformersSampler
+    from timehc_trl.sampling.transformers_sampler import CheckpointSampler
 
-    return TransformersSampler.from_settings(model)
+    return CheckpointSampler(model)
 
 
 def _local_backend() -> str:
@@ -91,7 +95,8 @@ def _local_backend() -> str:
         return "transformers"
     import torch
 
-    return "vllm" if torch.cuda.is_available() or version("vllm").endswith("cpu") else "transformers"
+    # Unlike `is_available`, counting devices leaves CUDA usable in the process that vLLM forks.
+    return "vllm" if torch.cuda.device_count() or version("vllm").endswith("cpu") else "transformers"
 
 
 def _check_base_url(url: str) -> None:

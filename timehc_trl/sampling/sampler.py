@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import Messages
 
-FinishReason = Literal["stop", "length", "stop_string"]
+FinishReason = Literal["stop", "length", "stop_string", "budget"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,44 @@
+"""Judge a run's stored replies again, without the model or the data."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from timehc_trl.evaluation.predictions import Prediction, judge, read_predictions, read_settings
+from timehc_trl.evaluation.run_folder import Evaluation, open_run
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.paradigms import Paradigm, get_paradigm
+
+
+def rescore(run_dir: str | Path, output_dir: str | Path | None = None, *, paradigm: str | None = None) -> Evaluation:
+    """Score the run in `run_dir` with today's parser and matcher. That folder is never changed.
+
+    `paradigm` reads the replies as another paradigm would: "direct_sft" takes an untagged reply as the answer.
+    """
+    settings = read_settings(run_dir)
+    parser = get_paradigm(paradigm or settings.parsed_as or settings.paradigm)
+    settings = replace(settings, parsed_as=None if parser.name == settings.paradigm else parser.name)
+    predictions = [_judged_again(prediction, parser) for prediction in read_predictions(run_dir)]
+    if not predictions:
+        raise InputError(f"{run_dir} holds no predictions yet")
+    evaluation = Evaluation.of(settings, predictions, {})
+    if output_dir is None:
+        return evaluation
+    if Path(output_dir).expanduser().resolve() == Path(run_dir).resolve():
+        raise InputError("rescoring leaves a run as it is; give another output_dir")
+    with open_run(output_dir, settings) as folder:
+        written = len(folder.finished)
+        if [each.to_dict() for each in folder.finished] != [each.to_dict() for each in predictions[:written]]:
+            raise InputError(f"{output_dir} already holds other predictions; write somewhere else")
+        folder.write_settings(settings)
+        for prediction in predictions[written:]:
+            folder.append(prediction)
+        folder.write_summary(evaluation)
+    return evaluation
+
+
+def _judged_again(stored: Prediction, paradigm: Paradigm) -> Prediction:
+    attempts = [
+        judge(attempt.reply, attempt.tokens, attempt.finish_reason, stored.example, paradigm)
+        for attempt in stored.votes or stored.waits or [stored]
+    ]
+    return Prediction.from_attempts(attempts, stored.example, stored.split, forced=bool(stored.waits))

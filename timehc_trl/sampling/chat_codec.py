@@ -1,0 +1,132 @@
+"""From requests to token ids and back. Both local backends use it, so they see and return the same text."""
+
+import json
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jinja2 import TemplateError
+
+from timehc_trl.sampling.checkpoint import Checkpoint, find_file
+from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.replies import prefilled_tag
+
+_TOKENIZED_AT_ONCE = 1024
+# A continued reply is tokenised anew and holds inserted tags, so it can outgrow its count of generated tokens.
+_CONTINUATION_HEADROOM = 256
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A request, ready for a model."""
+
+    ids: Sequence[int]
+    reply_start: str
+    """The part of the reply that is already in `ids`."""
+    stop: tuple[str, ...]
+    limit: int
+
+
+class ChatCodec:
+    def __init__(self, tokenizer: Any, config: Any, end_of_turn: int | list[int] | None) -> None:
+        """`end_of_turn` is the generation config's `eos_token_id`, the one value taken from it."""
+        if not tokenizer.chat_template:
+            raise InputError(f"the tokenizer of {tokenizer.name_or_path} has no chat template; use an instruct model")
+        self.tokenizer = tokenizer
+        self.context: int | None = getattr(config.get_text_config(), "max_position_embeddings", None)
+        self.window = 0
+        """How many tokens a sequence may reach: what the prepared prompts need, within the model's context."""
+        listed = end_of_turn if isinstance(end_of_turn, list) else [end_of_turn]
+        self.end_ids = {token for token in [*listed, tokenizer.eos_token_id] if token is not None}
+        self._prepared: dict[str, tuple[Request, Prompt]] = {}
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, trust_remote_code: bool) -> "ChatCodec":
+        from transformers import AutoConfig, AutoTokenizer
+
+        name, revision = checkpoint.tokenizer
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+            config = AutoConfig.from_pretrained(
+                checkpoint.weights, revision=checkpoint.revision, trust_remote_code=trust_remote_code
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot load {name}: {error}") from error
+        generation = find_file(checkpoint.weights, "generation_config.json", checkpoint.revision)
+        stored = json.loads((generation or checkpoint.config_file).read_bytes())
+        return cls(tokenizer, config, stored.get("eos_token_id"))
+
+    def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
+        """Tokenise ahead and set `window`. A prompt is never cut, so one that does not fit is an error."""
+        prompts = self._encode_all(requests, settings)
+        self._prepared = {request.id: (request, prompt) for request, prompt in zip(requests, prompts, strict=True)}
+        needs = [len(prompt.ids) + prompt.limit for prompt in prompts]
+        most = max(needs, default=0)
+        if self.context and most > self.context:
+            at = needs.index(most)
+            room = self.context - len(prompts[at].ids)
+            raise InputError(
+                f"{sum(need > self.context for need in needs)} prompt(s) leave no room for {prompts[at].limit} new"
+                f" tokens in the model's context of {self.context}; the longest, {requests[at].id!r}, has"
+                f" {len(prompts[at].ids)} tokens. "
+                + (f"Set max_new_tokens to {room} or less." if room > 0 else "Use a model with a longer context.")
+            )
+        self.window = max(self.window, most + _CONTINUATION_HEADROOM)
+        self.window = min(self.window, self.context or self.window)
+
+    def encode(self, requests: Sequence[Request], settings: SamplingSettings) -> list[Prompt]:
+        """Each prompt's `limit` is cut to what the window leaves, which may be 0."""
+        known = [self._prepared.get(request.id) for request in requests]
+        ready = [
+            each[1] if each and each[0] == request else None for each, request in zip(known, requests, strict=True)
+        ]
+        fresh = iter(self._encode_all([each for each, had in zip(requests, ready, strict=True) if not had], settings))
+        prompts = []
+        for request, had in zip(requests, ready, strict=True):
+            prompt = had or next(fresh)
+            limit = min(request.max_new_tokens or settings.max_new_tokens, self.window - len(prompt.ids))
+            prompts.append(replace(prompt, limit=max(limit, 0)))
+        return prompts
+
+    def is_finished(self, prompt: Prompt, new_ids: list[int]) -> bool:
+        if new_ids[-1] in self.end_ids or len(new_ids) >= prompt.limit:
+            return True
+        # A stop string spans several tokens, but never more than it has bytes.
+        return any(stop in self._text(new_ids[-len(stop.encode()) :]) for stop in prompt.stop)
+
+    def decode(self, prompt: Prompt, new_ids: Sequence[int]) -> Completion:
+        ended = bool(new_ids) and new_ids[-1] in self.end_ids
+        # SentencePiece drops the first token's leading space, unless something is decoded before it.
+        lead = list(prompt.ids[-4:]) if prompt.reply_start else []
+        text = self._text([*lead, *(new_ids[:-1] if ended else new_ids)])[len(self._text(lead)) :]
+        if stops := [text.index(stop) for stop in prompt.stop if stop in text]:
+            return Completion(prompt.reply_start + text[: min(stops)], len(new_ids), "stop_string")
+        return Completion(prompt.reply_start + text, len(new_ids), "stop" if ended else "length")
+
+    def _text(self, ids: list[int]) -> str:
+        # Some models' <think> and <answer> are special tokens.
+        return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+    def _encode_all(self, requests: Sequence[Request], settings: SamplingSettings) -> list[Prompt]:
+        prompts = []
+        for first in range(0, len(requests), _TOKENIZED_AT_ONCE):
+            chunk = requests[first : first + _TOKENIZED_AT_ONCE]
+            texts, starts = zip(*map(self._render, chunk), strict=True)
+            # The template has written any BOS already.
+            rows = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+            prompts += [
+                Prompt(array("i", ids), start, request.stop, request.max_new_tokens or settings.max_new_tokens)
+                for request, ids, start in zip(chunk, rows, starts, strict=True)
+            ]
+        return prompts
+
+    def _render(self, request: Request) -> tuple[str, str]:
+        try:
+            text = self.tokenizer.apply_chat_template(request.messages, tokenize=False, add_generation_prompt=True)
+        except TemplateError as error:
+            raise InputError(f"the model's chat template refuses the prompt of {request.id!r}: {error}") from error
+        prefill = prefilled_tag(text)
+        start = request.prefix or prefill
+        return text.removesuffix(prefill) + start, start

@@ -1,0 +1,166 @@
+"""Sampling from any OpenAI-compatible chat service, with no local tokenizer."""
+
+import logging
+import os
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+import openai
+
+from timehc_trl.sampling.loading import ModelSettings
+from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, SamplingSettings
+from timehc_trl.task.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+# Not in OpenAI's API. Without them, `vllm serve` takes the model's own penalty and top-k, and drops special tags.
+_EXTENSIONS = ("repetition_penalty", "top_k", "skip_special_tokens")
+# What a service may refuse, in the order to give it up. max_tokens is not dropped but renamed.
+_NEGOTIABLE = (*_EXTENSIONS, "max_tokens", "seed", "top_p", "temperature")
+_OUTAGES_IN_A_ROW = 10
+
+
+class OpenAISampler:
+    """Each reply is a request of its own, so `n` is never sent, and every vote has its own token count."""
+
+    can_continue = False
+
+    def __init__(self, model: ModelSettings) -> None:
+        self._settings = model = model.with_backend()
+        self._key = os.environ.get(model.api_key_env, "").strip()
+        if not self._key and (not model.base_url or model.api_key_env != ModelSettings.api_key_env):
+            # A key given where its variable's name belongs must not be printed.
+            name = model.api_key_env if re.fullmatch("[A-Z0-9_]+", model.api_key_env) else "that api_key_env names"
+            raise InputError(f"the environment variable {name} is not set; it must hold the service's key")
+        self._client = openai.OpenAI(
+            api_key=self._key or "none", base_url=model.base_url, max_retries=model.max_retries, timeout=model.timeout
+        )
+        self._lock = threading.Lock()
+        self._refused: frozenset[str] = frozenset()
+        self._served_as: set[str] = set()
+        self._outages = 0
+
+    def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
+        """Only the service knows what fits."""
+
+    def sample(self, requests: Sequence[Request], settings: SamplingSettings) -> Iterator[tuple[int, Result]]:
+        if any(request.prefix for request in requests):
+            raise InputError("a chat service cannot continue a reply; use --backend vllm or transformers")
+
+        def ask(job: tuple[int, int]) -> tuple[int, int, Completion | Failure]:
+            return *job, self._complete(requests[job[0]], job[1], settings)
+
+        self._outages = 0
+        jobs = [(index, sample) for index, request in enumerate(requests) for sample in range(request.n)]
+        finished: dict[int, dict[int, Completion | Failure]] = defaultdict(dict)
+        # Unlike an executor's threads, this pool's do not hold up Ctrl-C until their requests end.
+        with ThreadPool(self._settings.concurrency) as pool:
+            for index, sample, result in pool.imap_unordered(ask, jobs):
+                finished[index][sample] = result
+                if len(finished[index]) == requests[index].n:
+                    results = [each for _, each in sorted(finished.pop(index).items())]
+                    failure = next((each for each in results if isinstance(each, Failure)), None)
+                    yield index, failure or [each for each in results if isinstance(each, Completion)]
+
+    def describe(self) -> dict[str, Any]:
+        return {"served_as": sorted(self._served_as), "refused_parameters": sorted(self._refused)}
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _complete(self, request: Request, sample: int, settings: SamplingSettings) -> Completion | Failure:
+        wanted = {
+            "max_tokens": request.max_new_tokens or settings.max_new_tokens,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "top_k": settings.top_k or -1,
+            "repetition_penalty": 1.0,
+            "skip_special_tokens": False,
+            "seed": settings.seed_for(request.id, sample),
+        } | ({"stop": list(request.stop)} if request.stop else {})
+        try:
+            response = self._negotiate(request, wanted, settings)
+        except (openai.AuthenticationError, openai.NotFoundError) as error:
+            check = "the key" if error.status_code == 401 else "the model's name, and that base_url ends as in /v1"
+            raise InputError(f"{self._explain(error)}\nCheck {check}.") from None
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            return Failure(self._explain(error))
+        except (openai.APIError, ValueError) as error:
+            return self._outage(self._explain(error))
+        if not getattr(response, "choices", None) or response.choices[0].message is None:
+            return self._outage(self._explain(f"a response without a reply: {response}"))
+        with self._lock:
+            self._outages = 0
+            self._served_as.add(response.model or self._settings.model_name_or_path)
+        return _read(response)
+
+    def _negotiate(self, request: Request, wanted: dict[str, Any], settings: SamplingSettings) -> Any:
+        """Ask again without what the service objects to. Only a success shows that it was the real objection."""
+        left_out = self._refused
+        while True:
+            body = {name: value for name, value in wanted.items() if name not in left_out}
+            if "max_tokens" in left_out:
+                body["max_completion_tokens"] = wanted["max_tokens"]
+            try:
+                response = self._client.chat.completions.create(
+                    model=self._settings.model_name_or_path,
+                    messages=request.messages,  # type: ignore[arg-type]
+                    extra_body=body | self._settings.extra_body,
+                )
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if not (blamed := _blame(error, set(body))):
+                    raise
+                left_out |= blamed
+            else:
+                self._remember(left_out, settings)
+                return response
+
+    def _remember(self, left_out: frozenset[str], settings: SamplingSettings) -> None:
+        with self._lock:
+            new, self._refused = left_out - self._refused, self._refused | left_out
+        for name in sorted(new & {"temperature", "top_p", *(["top_k"] if settings.top_k else [])}):
+            logger.warning("The service refuses %s=%s, so it uses its own value.", name, getattr(settings, name))
+
+    def _outage(self, message: str) -> Failure:
+        with self._lock:
+            self._outages += 1
+            if self._outages >= _OUTAGES_IN_A_ROW:
+                raise InputError(f"{self._outages} requests in a row failed, so stopping. The last: {message}")
+        return Failure(message)
+
+    def _explain(self, error: object) -> str:
+        """Messages are stored, and a service may echo the key."""
+        message = f"{self._client.base_url}: {error}"
+        return (message.replace(self._key, "[key]") if self._key else message)[:600]
+
+
+def _blame(error: openai.APIStatusError, sent: set[str]) -> set[str]:
+    """What to leave out next: the parameter that the error names, or else the extensions."""
+    candidates = [name for name in _NEGOTIABLE if name in sent]
+    if "max_completion_tokens" not in str(error) and "max_tokens" in candidates:
+        candidates.remove("max_tokens")
+    named = [name for name in candidates if name == error.param]
+    named = named or [name for name in candidates if re.search(rf"\b{name}\b", str(error))]
+    return set(named[:1]) or sent & set(_EXTENSIONS)
+
+
+def _read(response: Any) -> Completion | Failure:
+    choice = response.choices[0]
+    if choice.finish_reason in ("content_filter", "error", "abort", "insufficient_system_resource"):
+        return Failure(f"the service ended the reply with {choice.finish_reason!r}")
+    ran_out = choice.finish_reason == "length"
+    message = choice.message
+    text = message.content or message.refusal or ""
+    if not isinstance(text, str):
+        return Failure("the service sent the reply in parts, not as text")
+    if reasoning := getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None):
+        text = f"<think>{reasoning}" if ran_out and not text else f"<think>{reasoning}</think>{text}"
+    elif "</think>" in text and "<think>" not in text.partition("</think>")[0]:
+        # The service's chat template wrote the opening tag, as R1's does.
+        text = f"<think>{text}"
+    tokens = getattr(response.usage, "completion_tokens", None)
+    return Completion(text, tokens, "length" if ran_out else "stop")
