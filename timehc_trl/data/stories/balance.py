@@ -20,14 +20,13 @@ _WEIGHTS = {
     "least mentioned": 1.0,
     "object's first place": 1.0,
     "object's last place": 1.0,
+    "object's place before last": 1.0,
     "object's real place": 1.0,
     "object's most mentioned": 1.0,
     "last place beside a name asked": 1.0,
 }
-# For a question of fact, these are no shortcut but the way to the answer.
-_SOLVE_DEPTH_0 = ("object's last place", "object's real place")
 # A rule that these settings cannot balance stops counting here, so that it does not outweigh the rest.
-_MOST_DEBT = 6.0
+_MOST_DEBT = 10.0
 
 
 def guesses_for_object(plot: Plot, item: int, options: Sequence[int]) -> Guesses:
@@ -43,6 +42,7 @@ def guesses_for_object(plot: Plot, item: int, options: Sequence[int]) -> Guesses
         "least mentioned": _with_count(options, mentions, min(mentions)),
         "object's first place": with_item[:1],
         "object's last place": with_item[-1:],
+        "object's place before last": with_item[-2:-1] or options,
         "object's real place": [real] if real in options else options,
         "object's most mentioned": _with_count(options, item_mentions, max(item_mentions)),
         "any place of the object": list(set(with_item)),
@@ -77,14 +77,19 @@ def gains(guesses: Guesses, answer: int, options: int) -> dict[str, float]:
 class Tally:
     """What each rule has scored on the questions of one depth."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, decoys: bool) -> None:
         self.examples = 0
         self.paired = 0
         self.positions: Counter[tuple[int, int]] = Counter()
         """How often the answer stood at (number of options, position)."""
         self._chance = 0.0
         self._gains: dict[str, float] = {}
-        self._debts = {rule: 0.0 for rule in _WEIGHTS if depth > 0 or rule not in _SOLVE_DEPTH_0}
+        self._debts = dict.fromkeys(_WEIGHTS, 0.0)
+        if depth == 0:
+            # For a question of fact, the real place is the answer. Without decoys, it is also the last mention.
+            del self._debts["object's real place"]
+            if not decoys:
+                del self._debts["object's last place"], self._debts["object's place before last"]
 
     def pull(self, gained: dict[str, float]) -> float:
         """Above 0 if a question would take the rules further from chance, below if it would bring them back."""

@@ -26,9 +26,11 @@ Split = Literal["train", "validation", "test"]
 
 # A story's hash picks its split, so no seed or setting can put it in two. Train has two shares, to be drawn faster.
 _SPLIT_BY_HASH: tuple[Split, ...] = ("train", "train", "validation", "test")
-_QUESTIONS_PER_OBJECT = 3
+_QUESTIONS_PER_OBJECT = 2
+_QUESTIONS_REORDERED = 3
 _PLOTS_COMPARED = 8
-_PULL_ACCEPTED = 1.0
+_PULL_ACCEPTED = 3.0
+_PLOTS_TO_IMPROVE = 100
 _MOST_PLOTS = 5000
 _MOST_CASTS = 1000
 _ENOUGH_TO_JUDGE = 200
@@ -75,7 +77,7 @@ class StoryGenerator:
         self._plotter = Plotter(settings, self._random)
         self._vocabulary = HELD_BACK if split == "test" and settings.hold_back else COMMON
         self._rules = {depth: rules_text(settings, depth) for depth in settings.depths}
-        self._tallies = {depth: Tally(depth) for depth in settings.depths}
+        self._tallies = {depth: Tally(depth, settings.has_decoys) for depth in settings.depths}
         self._told: set[int] = set()
 
     def examples(self, count: int) -> Iterator[Example]:
@@ -99,12 +101,14 @@ class StoryGenerator:
     def _best_question(self, depth: int, paired: bool) -> _Question:
         """The first question that leaves the shortcuts near chance, or else the best of several plots."""
         found: list[_Question] = []
-        for _ in range(_MOST_PLOTS):
-            plot = self._plotter.draw()
+        for drawn in range(_MOST_PLOTS):
+            plot = self._plotter.draw(end_on_decoys=depth == 0)
             if plot and (question := self._best_about(plot, depth, paired)):
+                if question.pull <= _PULL_ACCEPTED:
+                    return question
                 found.append(question)
-                if question.pull <= _PULL_ACCEPTED or len(found) == _PLOTS_COMPARED:
-                    break
+            if len(found) == _PLOTS_COMPARED or (found and drawn >= _PLOTS_TO_IMPROVE):
+                break
         if not found:
             wanted, remedy = ("an order pair", ", or set order_pairs to 0") if paired else ("a question", "")
             raise InputError(
@@ -117,7 +121,7 @@ class StoryGenerator:
         questions = sorted(self._questions_about(plot, depth), key=lambda question: question.pull)
         if not paired:
             return questions[0] if questions else None
-        return next(filter(None, map(self._paired, questions[:_QUESTIONS_PER_OBJECT])), None)
+        return next(filter(None, map(self._paired, questions[:_QUESTIONS_REORDERED])), None)
 
     def _questions_about(self, plot: Plot, depth: int) -> Iterator[_Question]:
         settings, tally = self._settings, self._tallies[depth]

@@ -1,17 +1,18 @@
 """Random runs of events that can happen, and other orders of them that change an answer."""
 
 import random
-from collections.abc import Callable, Container
-from itertools import accumulate
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
-from timehc_trl.data.stories.settings import StorySettings
+from timehc_trl.data.stories.settings import DECOY_KINDS, StorySettings
 from timehc_trl.data.stories.world import ABSENT, Event, Minds, World, replay
 
 _WEIGHTS = {"moves": 6, "exits": 4, "secret_watching": 2, "private_talk": 1, "public_talk": 1, "distractors": 1}
 _TRUTHFUL_SHARE = 0.5
 _DRAWS_PER_EVENT = 50
-_REORDERINGS = 6
+_REORDERINGS = 4
+
+_Proposer = Callable[[World], Event | None]
 
 
 class Plot(NamedTuple):
@@ -29,107 +30,118 @@ class Reordering(NamedTuple):
 class Plotter:
     def __init__(self, settings: StorySettings, generator: random.Random) -> None:
         self._settings = settings
-        self._random = generator
-        proposers: dict[str, Callable[[World], Event | None]] = {
-            "moves": self._move,
-            "exits": self._come_or_go,
-            "secret_watching": self._watched_move,
-            "private_talk": self._tell,
-            "public_talk": self._announce,
-            "distractors": self._distract,
-        }
-        self._proposers = [proposers[kind] for kind in settings.event_kinds]
-        self._weights = list(accumulate(_WEIGHTS[kind] for kind in settings.event_kinds))
+        self._random = generator.random
+        self._any_event = self._proposers(settings.event_kinds)
+        self._decoy = self._proposers(kind for kind in settings.event_kinds if kind in DECOY_KINDS)
         self._homes = [settings.room_of_object(item) for item in range(settings.objects)]
         self._containers = [settings.containers_in(room) for room in self._homes]
 
-    def draw(self) -> Plot | None:
-        """A plot that places every object, or None if it got to where nothing more can happen."""
+    def draw(self, end_on_decoys: bool = False) -> Plot | None:
+        """A plot that places every object, or None if it got to where nothing more can happen.
+
+        Few plots end on decoys by chance, and only those keep a fact from being the object's last mention.
+        """
         settings = self._settings
-        length = self._random.randint(settings.min_events, settings.max_events)
+        length = settings.min_events + self._below(settings.max_events - settings.min_events + 1)
+        decoys = self._below(min(length // 2, 3 * settings.objects) + 1) if end_on_decoys and self._decoy else 0
         world = World(settings.people)
-        opening = Event("gather", room=0)
-        world.apply(opening)
-        events = [opening] if settings.has_opening else []
+        events = [Event("gather", room=0)] if settings.has_opening else []
         for _ in range(length * _DRAWS_PER_EVENT):
-            event = self._propose(world, length - len(events))
-            if event and world.allows(event):
-                world.apply(event)
+            left, unplaced = length - len(events), settings.objects - len(world.place_of)
+            if not left:
+                return Plot(events, world)
+            if unplaced and (left <= unplaced + decoys or not world.place_of):
+                event = self._place(self._pick([i for i in range(settings.objects) if i not in world.place_of]))
+            else:
+                proposers = self._decoy if left <= decoys else self._any_event
+                event = proposers[self._below(len(proposers))](world)
+            if event and world.happen(event):
                 events.append(event)
-                if len(events) == length:
-                    return Plot(events, world)
         return None
 
     def reorder(self, plot: Plot, item: int, minds: Minds, answers: Container[int]) -> Reordering | None:
         """Another order that can happen too, in which the question's answer is one of `answers`."""
-        settings, events = self._settings, plot.events
-        first = int(settings.has_opening)
-        # Only news of the object, and the comings and goings of those asked about, can change the answer.
-        deciding = [
-            position
-            for position, event in enumerate(events)
-            if event.item == item or (event.action in ("enter", "leave") and event.person in minds)
-        ]
-        unspoken_opening = [] if settings.has_opening else [Event("gather", room=0)]
-        for _ in range(_REORDERINGS):
+        events = plot.events
+        shifts = _promising_shifts(plot, item, minds)
+        for _ in range(min(_REORDERINGS, len(shifts))):
+            origin, target = shifts.pop(self._below(len(shifts)))
             order = list(range(len(events)))
-            # A late event is the likeliest to matter.
-            taken = max(self._random.choice(deciding), self._random.choice(deciding))
-            order.insert(self._random.randrange(first, len(events)), order.pop(taken))
+            order.insert(target, order.pop(origin))
             reordered = [events[position] for position in order]
-            world = replay(unspoken_opening + reordered, settings.people)
+            world = replay(reordered, self._settings.people)
             if world and (answer := world.belief(item, minds)) is not None and answer in answers:
                 return Reordering(order, Plot(reordered, world), answer)
         return None
 
-    def _propose(self, world: World, events_left: int) -> Event | None:
-        unplaced = self._settings.objects - len(world.place_of)
-        if unplaced and (unplaced == events_left or not world.place_of):
-            return self._place(self._random.choice([i for i in range(len(self._homes)) if i not in world.place_of]))
-        return self._random.choices(self._proposers, cum_weights=self._weights)[0](world)
+    def _proposers(self, kinds: Iterable[str]) -> list[_Proposer]:
+        """Each as many times as its weight."""
+        by_kind: dict[str, _Proposer] = {
+            "moves": self._move,
+            "exits": self._come_or_go,
+            "secret_watching": self._watched_move,
+            "private_talk": lambda world: self._claim(world, self._anyone()),
+            "public_talk": self._claim,
+            "distractors": self._distract,
+        }
+        return [by_kind[kind] for kind in kinds for _ in range(_WEIGHTS[kind])]
 
-    def _place(self, item: int) -> Event:
-        return Event("place", room=self._homes[item], item=item, container=self._random.choice(self._containers[item]))
+    def _place(self, item: int) -> Event | None:
+        return Event("place", ABSENT, ABSENT, self._homes[item], item, self._pick(self._containers[item]))
 
-    def _move(self, world: World) -> Event | None:
+    def _move(self, world: World, watcher: int = ABSENT) -> Event | None:
         item = self._below(len(self._homes))
         if item not in world.place_of:
             return self._place(item)
         room = self._homes[item]
         if not (present := world.people_in(room)):
             return None
-        return Event("move", self._random.choice(present), ABSENT, room, item, self._other_container(world, item))
+        mover, container = self._pick(sorted(present)), self._container_besides(item, world.place_of[item])
+        return Event("move" if watcher == ABSENT else "watched_move", mover, watcher, room, item, container)
 
     def _watched_move(self, world: World) -> Event | None:
-        move = self._move(world)
-        if move is None or move.action != "move":
-            return move
-        return move._replace(action="watched_move", other=self._below(self._settings.people))
+        return self._move(world, self._anyone())
 
     def _come_or_go(self, world: World) -> Event:
-        person, room = self._below(self._settings.people), self._below(self._settings.rooms)
+        person, room = self._anyone(), self._below(self._settings.rooms)
         return Event("leave" if world.room_of[person] == room else "enter", person, ABSENT, room)
 
-    def _tell(self, world: World) -> Event | None:
-        claim = self._announce(world)
-        return claim._replace(action="tell", other=self._below(self._settings.people)) if claim else None
-
-    def _announce(self, world: World) -> Event | None:
-        speaker, item = self._below(self._settings.people), self._below(len(self._homes))
+    def _claim(self, world: World, listener: int = ABSENT) -> Event | None:
+        speaker, item = self._anyone(), self._below(len(self._homes))
         if (believed := world.belief(item, (speaker,))) is None:
             return None
-        truthful = self._random.random() < _TRUTHFUL_SHARE
-        claimed = believed if truthful else self._random.choice([c for c in self._containers[item] if c != believed])
-        return Event("announce", speaker, item=item, container=claimed)
+        claimed = believed if self._random() < _TRUTHFUL_SHARE else self._container_besides(item, believed)
+        return Event("announce" if listener == ABSENT else "tell", speaker, listener, ABSENT, item, claimed)
 
     def _distract(self, world: World) -> Event:
-        container = self._random.choice(self._random.choice(self._containers))
-        return Event("distract", self._below(self._settings.people), container=container)
+        item = self._below(len(self._homes))
+        return Event("distract", self._anyone(), ABSENT, ABSENT, item, self._pick(self._containers[item]))
 
-    def _other_container(self, world: World, item: int) -> int:
-        here = world.place_of[item]
-        return self._random.choice([container for container in self._containers[item] if container != here])
+    def _container_besides(self, item: int, container: int) -> int:
+        other = self._pick(self._containers[item][1:])
+        return self._containers[item][0] if other == container else other
+
+    def _anyone(self) -> int:
+        return self._below(self._settings.people)
+
+    # Most of a plot is these two, which take a third of the time of `choice` and `randrange`.
+    def _pick(self, numbers: Sequence[int]) -> int:
+        return numbers[int(self._random() * len(numbers))]
 
     def _below(self, limit: int) -> int:
-        # Three times as fast as randrange, and most of a plot is such draws.
-        return int(self._random.random() * limit)
+        return int(self._random() * limit)
+
+
+def _promising_shifts(plot: Plot, item: int, minds: Minds) -> list[tuple[int, int]]:
+    """Moves of one event, as (from, to), that may change the answer."""
+    answer, events = plot.world.belief(item, minds), plot.events
+    sources = ("place", "move", "watched_move", "tell", "announce") if minds else ("place", "move", "watched_move")
+    news = [position for position, event in enumerate(events) if event.item == item and event.action in sources]
+    deciding = max(position for position in news if events[position].container == answer)
+    earlier = [position for position in news[1:] if position < deciding and events[position].container != answer]
+    shifts = [(position, deciding) for position in earlier] + [(deciding, position) for position in earlier]
+    # Someone asked about may come or go on the other side of the deciding news, or of the next.
+    turning_points = [position for position in news if position >= deciding][:2]
+    for position, event in enumerate(events):
+        if event.action in ("enter", "leave") and event.person in minds:
+            shifts += [(position, point) for point in turning_points]
+    return shifts

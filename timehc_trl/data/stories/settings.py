@@ -1,11 +1,14 @@
 """What kind of stories to generate."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from timehc_trl.task.errors import InputError
 
 EVENT_KINDS = ("moves", "exits", "secret_watching", "private_talk", "public_talk", "distractors")
+DECOY_KINDS = ("private_talk", "public_talk", "distractors")
+"""They name an object and a container, and move nothing."""
 OBJECTS_PER_ROOM = 2
 
 # The upper limits keep every story within the held-back vocabulary.
@@ -58,13 +61,15 @@ class StorySettings:
 
     @property
     def furnished_rooms(self) -> int:
-        return (
-            self.room_of_object(self.objects - 1) + 1 if self.objects <= OBJECTS_PER_ROOM * self.rooms else self.rooms
-        )
+        return min(self.rooms, math.ceil(self.objects / OBJECTS_PER_ROOM))
 
     @property
     def has_talk(self) -> bool:
         return "private_talk" in self.event_kinds or "public_talk" in self.event_kinds
+
+    @property
+    def has_decoys(self) -> bool:
+        return any(kind in DECOY_KINDS for kind in self.event_kinds)
 
     @property
     def has_opening(self) -> bool:

@@ -58,9 +58,8 @@ COMMON = Vocabulary(
             "{person} told the whole room that the {item} was in the {container}.",
         ),
         "distract": (
-            "{person} liked the {container}.",
-            "{person} thought about the {container}.",
-            "{person} disliked the color of the {container}.",
+            "{person} imagined the {item} in the {container}.",
+            "{person} drew a picture of the {item} in the {container}.",
         ),
     },
     fact_questions=("Where is the {item} now?", "Where is the {item} at the end?"),
@@ -100,7 +99,10 @@ HELD_BACK = Vocabulary(
             "{person} announced to the room that the {item} was in the {container}.",
             "{person} claimed out loud that the {item} was in the {container}.",
         ),
-        "distract": ("{person} was fond of the {container}.", "{person} wondered who owned the {container}."),
+        "distract": (
+            "{person} daydreamed of the {item} in the {container}.",
+            "{person} made a sketch of the {item} in the {container}.",
+        ),
     },
     fact_questions=("Where did the {item} end up?", "In the end, where is the {item}?"),
     belief_questions=(

@@ -49,13 +49,12 @@ def rules_text(settings: StorySettings, depth: int) -> str:
     learned = "saw or heard" if settings.has_talk else "saw"
     rules = [
         (True, f"People see only what happens in their room, and believe what they last {learned}."),
-        ("exits" in kinds, "Containers are closed."),
+        ("exits" in kinds, "Nobody can see into a container."),
         (settings.has_talk, "Talk may be false, and never changes the speaker's own belief."),
         (settings.has_talk and nested, "Listeners think the speaker means it."),
-        ("private_talk" in kinds, "Private talk reaches only its listener, wherever they are."),
-        ("public_talk" in kinds, "Other talk reaches the speaker's room."),
-        ("secret_watching" in kinds, "A secret watcher sees that one move and who is there, but nobody knows it."),
-        (nested, "People judge each other's beliefs by the last thing they know they all learned together."),
+        ("private_talk" in kinds, "Private talk reaches only its listener, in any room."),
+        ("public_talk" in kinds, "Talk out loud reaches everyone in the speaker's room."),
+        ("secret_watching" in kinds, "A secret watcher sees that one move and who is there, and nobody knows it."),
+        (nested, "To judge another's belief, people use only what they know that person learned."),
     ]
-    text = " ".join(rule for applies, rule in rules if applies)
-    return text if "private_talk" in kinds else text.replace("Other talk", "Talk")
+    return " ".join(rule for applies, rule in rules if applies)

@@ -3,7 +3,7 @@
 People, rooms, objects and containers are numbers here. `wording` names them, and states these rules for the prompt.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Action = Literal["gather", "enter", "leave", "place", "move", "watched_move", "tell", "announce", "distract"]
@@ -23,24 +23,23 @@ class Event(NamedTuple):
     container: int = ABSENT
 
 
-class _News(NamedTuple):
-    """An object's place, seen or claimed."""
-
-    container: int
-    audience: frozenset[int]
-    """Those who got the news and know that the others did."""
-    watcher: int = ABSENT
-    speaker: int = ABSENT
+# An object's place, seen or claimed: (container, audience, secret watcher, speaker).
+# The audience got the news, and each of them knows that the others did.
+_News = tuple[int, frozenset[int], int, int]
+_NOBODY: frozenset[int] = frozenset()
 
 
 class World:
+    """It starts with everyone in room 0, as a "gather" event would leave it."""
+
     def __init__(self, people: int) -> None:
-        self.room_of = [ABSENT] * people
+        self.room_of = [0] * people
         self.place_of: dict[int, int] = {}
+        self._people_in = {0: frozenset(range(people))}
         self._news: dict[int, list[_News]] = {}
 
-    def people_in(self, room: int) -> list[int]:
-        return [person for person, where in enumerate(self.room_of) if where == room]
+    def people_in(self, room: int) -> frozenset[int]:
+        return self._people_in.get(room, _NOBODY)
 
     def belief(self, item: int, minds: Minds = ()) -> int | None:
         """The container that `minds` put the object in, or None if they never learned of it together."""
@@ -54,54 +53,45 @@ class World:
                 return container
         return None
 
-    def allows(self, event: Event) -> bool:
+    def happen(self, event: Event) -> bool:
+        """Let `event` happen. If it cannot, return False and change nothing."""
         action, person, other, room, item, container = event
         match action:
             case "move" | "watched_move":
-                hidden = other == ABSENT or self.room_of[other] != room
-                return hidden and self.room_of[person] == room and self.place_of.get(item) not in (None, container)
-            case "enter":
-                return self.room_of[person] != room
-            case "leave":
-                return self.room_of[person] == room
+                present = self.people_in(room)
+                if person not in present or other in present or self.place_of.get(item) in (None, container):
+                    return False
+                self.show(item, container, room, watcher=other)
+            case "enter" | "leave":
+                if (self.room_of[person] == room) == (action == "enter"):
+                    return False
+                self._go(person, room if action == "enter" else ABSENT)
             case "place":
-                return item not in self.place_of
-            case "tell":
-                return person != other and self.belief(item, (person,)) is not None
-            case "announce":
-                where = self.room_of[person]
-                return where != ABSENT and self.room_of.count(where) > 1 and self.belief(item, (person,)) is not None
-            case "gather":
-                return all(where == ABSENT for where in self.room_of)
+                if item in self.place_of:
+                    return False
+                self.show(item, container, room)
+            case "tell" | "announce":
+                audience = frozenset((person, other)) if action == "tell" else self.people_in(self.room_of[person])
+                if len(audience) < 2 or self.belief(item, (person,)) is None:
+                    return False
+                self._news[item].append((container, audience, ABSENT, person))
             case "distract":
-                return True
+                return item in self.place_of
+        return True
 
-    def apply(self, event: Event) -> None:
-        action, person, other, room, item, container = event
-        match action:
-            case "place" | "move" | "watched_move":
-                self.place_of[item] = container
-                self._news.setdefault(item, []).append(_News(container, frozenset(self.people_in(room)), other))
-            case "enter":
-                self.room_of[person] = room
-            case "leave":
-                self.room_of[person] = ABSENT
-            case "tell":
-                self._spread_claim(event, (person, other))
-            case "announce":
-                self._spread_claim(event, self.people_in(self.room_of[person]))
-            case "gather":
-                self.room_of = [room] * len(self.room_of)
+    def show(self, item: int, container: int, room: int, watcher: int = ABSENT) -> None:
+        """Put the object in `container` before the eyes of everyone in `room`."""
+        self.place_of[item] = container
+        self._news.setdefault(item, []).append((container, self.people_in(room), watcher, ABSENT))
 
-    def _spread_claim(self, claim: Event, audience: Iterable[int]) -> None:
-        self._news[claim.item].append(_News(claim.container, frozenset(audience), speaker=claim.person))
+    def _go(self, person: int, room: int) -> None:
+        left, self.room_of[person] = self.room_of[person], room
+        self._people_in[left] = self.people_in(left) - {person}
+        if room != ABSENT:
+            self._people_in[room] = self.people_in(room) | {person}
 
 
-def replay(events: Sequence[Event], people: int) -> World | None:
+def replay(events: Iterable[Event], people: int) -> World | None:
     """The world after `events`, or None if one of them cannot happen where it stands."""
     world = World(people)
-    for event in events:
-        if not world.allows(event):
-            return None
-        world.apply(event)
-    return world
+    return world if all(map(world.happen, events)) else None
