@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -62,16 +62,17 @@ _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
 }
 
 
-def best_shortcut(examples: Sequence[Example]) -> Shortcut:
+def best_shortcut(examples: Iterable[Example]) -> Shortcut:
     """The best rule on these examples. Over several sources, each gets its own best rule."""
-    if not examples:
+    if not (listed := list(examples)):
         raise InputError("there are no examples to score")
-    return Baselines(examples).best(np.arange(len(examples)))
+    return Baselines(listed).best(np.arange(len(listed)))
 
 
-def shortcut_scores(examples: Sequence[Example]) -> dict[str, float]:
+def shortcut_scores(examples: Iterable[Example]) -> dict[str, float]:
     """The accuracy of every rule that applies to some of these examples."""
-    return Baselines(examples).scores(np.arange(len(examples))) if examples else {}
+    listed = list(examples)
+    return Baselines(listed).scores(np.arange(len(listed))) if listed else {}
 
 
 class Baselines:

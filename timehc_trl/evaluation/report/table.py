@@ -29,6 +29,7 @@ class Number:
     n: int | None = None
     note: str = ""
     mark: str = ""
+    decimals: int = 1
 
     @property
     def text(self) -> str:
@@ -44,7 +45,8 @@ class Number:
             return f"{value:,.0f}"
         if self.unit == "mean":
             return f"{value:,.1f}"
-        return f"{100 * value:+z.1f}".replace("-", "−") if self.unit == "difference" else f"{100 * value:.1f}"
+        sign = "+z" if self.unit == "difference" else ""
+        return f"{100 * value:{sign}.{self.decimals}f}".replace("-", "−")
 
 
 Cell = Number | str | None

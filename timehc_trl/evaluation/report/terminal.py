@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -14,7 +13,7 @@ from timehc_trl.evaluation.report import summary_tables
 from timehc_trl.evaluation.report.table import Cell, Number, Section, Table, one_line
 
 _GAP = 2
-_WIDEST_TEXT = 32
+_WIDEST_TEXT, _WIDEST_LABEL = 32, 24
 _STYLES = {"run": "", "total": "bold", "difference": "cyan", "baseline": "italic", "published": "magenta"}
 
 
@@ -46,7 +45,7 @@ def print_table(table: Table, console: Console) -> None:
     if table.title:
         console.print(Text(one_line(table.title), "bold underline"))
     labels = [table.label_heading, *(row.label for row in table.rows)]
-    label_width = min(max(cell_len(one_line(label)) for label in labels), _WIDEST_TEXT)
+    label_width = min(max(cell_len(one_line(label)) for label in labels), _WIDEST_LABEL)
     widths = [_width(table, column) for column in range(len(table.columns))]
     for columns in _fitting_columns(widths, console.width - label_width):
         shown = {column: widths[column] for column in columns}
@@ -66,7 +65,7 @@ def _print_heading(table: Table, grid: RichTable, columns: range, console: Conso
     grid.add_row(*(Text(one_line(heading), "bold") for heading in headings))
     console.print(grid)
     width = sum(column.width or 0 for column in grid.columns) + _GAP * len(columns)
-    console.print(Text(box.SQUARE.substitute(console.options).top * width, "dim"), no_wrap=True, overflow="crop")
+    console.print(Text("─" * width, "dim"), no_wrap=True, overflow="crop")
 
 
 def _print_section(table: Table, section: Section, grid: RichTable, columns: range, console: Console) -> None:
@@ -82,7 +81,8 @@ def _grid(table: Table, label_width: int, widths: Mapping[int, int]) -> RichTabl
     grid = RichTable.grid(padding=(0, _GAP, 0, 0))
     grid.add_column(width=label_width, overflow="fold")
     for column, width in widths.items():
-        grid.add_column(width=width, overflow="fold", justify="left" if table.aligns_left(column) else "right")
+        side: JustifyMethod = "left" if table.aligns_left(column) else "right"
+        grid.add_column(width=width, overflow="fold", justify="center" if table.stacked else side)
     return grid
 
 
@@ -92,7 +92,7 @@ def _text(cell: Cell, table: Table) -> Text:
     if not cell.detail:
         return Text(cell.text + cell.mark)
     if table.stacked:
-        return Text.assemble(cell.mark, cell.text, "\n", (cell.detail, "dim"))
+        return Text.assemble(cell.text, cell.mark, "\n", (cell.detail, "dim"))
     # Padded so that the figures line up whatever stands beside them.
     return Text.assemble(f"{cell.text:>5}{cell.mark:{1 + bool(cell.interval)}}", (cell.detail, "dim"))
 
