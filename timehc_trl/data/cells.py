@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, cast
@@ -41,7 +42,7 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
     story = _story(cells["story"], kind)
     for field, value in (("story", story), ("question", texts["question"]), ("answer", texts["answer"])):
         if not value:
-            raise InputError(f"the {field} is empty")
+            raise InputError(f"the {field} is empty; every row needs its own story, question and answer")
     choices = _choices(cells.get("choices"))
     texts["answer"] = _answer(texts["answer"], choices, [*story, texts["question"]])
     texts["source"] = texts["source"] or "custom"
@@ -70,11 +71,12 @@ def _size(value: Any) -> int:
 
 def _is_stored(cells: Mapping[str, Any]) -> bool:
     """Whether the row is a whole example as `Example.to_dict` writes it, which tidying would change."""
-    lists = (cells["story"], cells.get("choices"), cells.get("candidates") or [])
+    candidates = cells.get("candidates")
+    lists = (cells["story"], cells.get("choices"), [] if candidates is None else candidates)
     return (
         all(isinstance(items, list) and all(isinstance(item, str) for item in items) for items in lists)
-        and all(cells.get(field) for field in ("id", "source", "story_id", "kind", "question", "answer"))
         and all(isinstance(cells.get(field), str | None) for field in ("kind", *_PLAIN_FIELDS))
+        and all(cells.get(field) for field in ("id", "source", "story_id", "kind", "question", "answer"))
         and cells["kind"].islower()
         and (cells.get("depth") is None or (type(cells["depth"]) is int and cells["depth"] >= 0))
         and isinstance(cells.get("order_pair"), bool | None)
@@ -84,7 +86,8 @@ def _is_stored(cells: Mapping[str, Any]) -> bool:
 
 def _text(value: Any, field: str) -> str:
     if isinstance(value, str):
-        return value.strip().replace("\r\n", "\n")
+        # Differences that nobody can see would otherwise change the tokens and the id.
+        return unicodedata.normalize("NFC", value).replace("\xa0", " ").replace("\r\n", "\n").strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
@@ -174,6 +177,11 @@ def _answer(answer: str, choices: list[str], context: list[str]) -> str:
                 "name their columns with --columns choices=NAME or choices=NAME1,NAME2"
             )
         return answer
+    return chosen(answer, choices)
+
+
+def chosen(answer: str, choices: list[str]) -> str:
+    """The choice that a label names, by text or by letter."""
     if answer in choices:
         return answer
     if (choice := resolve_answer(answer, choices)) is None:

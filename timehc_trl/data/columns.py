@@ -8,6 +8,7 @@ from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import FIELDS
 
 REQUIRED = ("story", "question", "answer")
+_STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])
 
 
 def parse_columns(pairs: Iterable[str] | None) -> dict[str, str]:
@@ -52,7 +53,8 @@ def find_layout(names: tuple[str, ...], columns: Mapping[str, str]) -> Layout:
             fields[field] = found
     taken = {name for found in fields.values() for name in found}
     free = tuple(name for name in names if name not in taken)
-    for field in FIELDS:
+    # In a file that we wrote, a column such as "Task" is the user's own, and must stay so.
+    for field in [field for field in FIELDS if field in names] if _STORED.issubset(names) else FIELDS:
         if field not in columns and (found := _one_matching(field, free)):
             fields[field] = found
             taken.update(found)

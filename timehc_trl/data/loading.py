@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.data.cells import to_example
+from timehc_trl.data.cells import chosen, to_example
 from timehc_trl.data.columns import Layout, check_columns, find_layout, no_column, parse_columns
 from timehc_trl.data.manifest import MANIFEST_FILE, read_manifest
 from timehc_trl.data.records import READERS, Records, numbered, read_records
@@ -107,6 +107,8 @@ def _existing(source: str | os.PathLike[str]) -> Path:
         neighbours = [each.name for each in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
         close = get_close_matches(path.name, neighbours, n=1)
         hint = f"; did you mean {path.with_name(close[0])}?" if close else ""
+        if not hint and isinstance(source, str) and _HUB_ID.fullmatch(source) and path.suffix.lower() not in READERS:
+            hint = f"; if it is on the Hub, write {_HUB_PREFIX}{source}"
         raise InputError(f"there is no file or folder {path}{hint}")
     return path
 
@@ -152,7 +154,7 @@ def _examples(records: Records, name: str, columns: Mapping[str, str]) -> list[E
     copies: Counter[str] = Counter()
     for place, row in records:
         try:
-            example = row if isinstance(row, Example) else _parse(row, layouts, columns)
+            example = _parse(row, layouts, columns)
         except InputError as error:
             raise InputError(f"{name}, {place}: {error}") from None
         given = example.id
@@ -170,6 +172,12 @@ def _examples(records: Records, name: str, columns: Mapping[str, str]) -> list[E
 
 
 def _parse(row: Any, layouts: dict[tuple[str, ...], Layout], columns: Mapping[str, str]) -> Example:
+    if isinstance(row, Example):
+        return (
+            row
+            if not row.choices or row.answer in row.choices
+            else replace(row, answer=chosen(row.answer, row.choices))
+        )
     if not isinstance(row, Mapping):
         raise InputError(f"expected an object with a story, a question and an answer, not {type(row).__name__}")
     if (names := tuple(row)) not in layouts:

@@ -1,6 +1,7 @@
 """Cutting a story into the units that a twin reorders: lines, sentences or speaker turns."""
 
 import re
+from itertools import pairwise
 
 from timehc_trl.task.example import Kind
 
@@ -25,8 +26,11 @@ def split_story(text: str, kind: Kind | None = None) -> list[str]:
     if kind == "situation":
         return units
     if len(units) != 1:
-        return turns(units) if kind == "conversation" or is_conversation(units) else units
-    units = sentences(units[0])
+        if kind == "conversation" or is_conversation(units):
+            return turns(units)
+        if not _is_wrapped_prose(units):
+            return units
+    units = sentences(" ".join(units))
     spoken = kind == "conversation" or (_speaker(units[0]) and _has_two_speakers(units))
     return turns(units, joint=" ") if spoken else units
 
@@ -82,6 +86,12 @@ def _ends_sentence(end: re.Match[str], start: int) -> bool:
         is_label = len(word) == 1 and earlier and earlier[-1].casefold() in _BEFORE_A_LABEL
         return bool(is_label or _OPENER.match(following))
     return True
+
+
+def _is_wrapped_prose(units: list[str]) -> bool:
+    """Whether text with capitals and full stops breaks its lines in the middle of a sentence."""
+    broken = any(line[-1] not in ".!?" and following[0].islower() for line, following in pairwise(units))
+    return broken and units[0][0].isupper() and units[-1].rstrip("\"'”’")[-1:] in (".", "!", "?")
 
 
 def _count_quotes(text: str) -> int:

@@ -36,6 +36,8 @@ def write_examples(examples: Iterable[Example], file: str | Path, overwrite: boo
                 stream.write(json_line(example))
                 count += 1
         partial.replace(file)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
     return count
