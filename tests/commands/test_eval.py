@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from tests.sampling.service import error, reply, serving
+from timehc_trl.cli import main
+from timehc_trl.evaluation.predictions import read_predictions, read_settings
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
+    rows = [
+        {"id": f"q{at}", "text": "Ivo hid it in the coat.", "question": f"{at}?", "answer": "coat"} for at in range(6)
+    ]
+    (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    data = ["--dataset_name", str(tmp_path / "data.jsonl"), "--columns", "story=text"]
+    return ["eval", "--model_name_or_path", "served", *data, "--output_dir", str(tmp_path / "out")]
+
+
+def question(body):
+    return int(body["messages"][-1]["content"][-2])
+
+
+def test_a_service_is_scored_and_then_rescored_without_it(command, tmp_path, capsys):
+    with serving(lambda body: reply("<answer>coat</answer>" if question(body) < 3 else "coat")) as server:
+        main([*command, "--base_url", server.url])
+    assert "50.0" in capsys.readouterr().out
+    assert not any(b"made-up-key" in file.read_bytes() for file in (tmp_path / "out").iterdir())
+    assert read_settings(tmp_path / "out").sampler == [{"served_as": ["served-model"], "refused_parameters": []}]
+    (tmp_path / "data.jsonl").unlink()
+    main(["eval", "--rescore", str(tmp_path / "out"), "--paradigm", "direct_sft", "--output_dir", str(tmp_path / "b")])
+    assert json.loads((tmp_path / "b" / "summary.json").read_bytes())["overall"]["accuracy"] == 1.0
+
+
+def test_unanswered_rows_fail_the_command_but_not_the_model(command, tmp_path):
+    with (
+        serving(lambda body: reply("<answer>coat</answer>") if question(body) else error(500, "broken")) as server,
+        pytest.raises(SystemExit, match="cover 5 of 6"),
+    ):
+        main([*command, "--base_url", server.url, "--max_retries", "0"])
+    summary = json.loads((tmp_path / "out" / "summary.json").read_bytes())
+    assert (summary["overall"]["accuracy"], list(summary["failures"])) == (1.0, ["q0"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--waits", "1"], "cannot continue a reply"),
+        (["--rescore", "run"], "does not apply"),
+        (["--extra_body", "[1]"], "JSON object"),
+        (["--split", "test"], "no split 'test'"),
+    ],
+)
+def test_refusals_send_nothing(command, capsys, flags, message):
+    with serving(lambda body: reply("")) as server, pytest.raises(SystemExit) as caught:
+        main([*command, "--base_url", server.url, *flags])
+    assert caught.value.code == 2
+    assert message in capsys.readouterr().err
+    assert not server.bodies
+
+
+@pytest.mark.slow
+def test_a_killed_process_resumes_without_repeating_a_row(command, tmp_path):
+    killed, file = threading.Event(), tmp_path / "out" / "predictions.jsonl"
+
+    def respond(body):
+        if question(body) >= 3:
+            killed.wait(120)
+        return reply("<answer>coat</answer>")
+
+    with serving(respond) as server:
+        arguments = [*command, "--base_url", server.url, "--concurrency", "1"]
+        with subprocess.Popen([sys.executable, "-m", "timehc_trl", *arguments]) as process:
+            while process.poll() is None and (len(server.bodies) < 4 or file.read_bytes().count(b"\n") < 3):
+                time.sleep(0.05)
+            process.kill()
+        killed.set()
+        main(arguments)
+    assert [question(body) for body in server.bodies] == [0, 1, 2, 3, 3, 4, 5]
+    assert [each.id for each in read_predictions(tmp_path / "out")] == [f"q{at}" for at in range(6)]

@@ -1,0 +1,74 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from timehc_trl.evaluation.predictions import judge, read_predictions, read_settings
+from timehc_trl.evaluation.rescoring import rescore
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.example import Example
+from timehc_trl.task.paradigms import PARADIGMS
+from timehc_trl.task.rewards import CORRECT, accuracy_reward
+
+STORED = Path(__file__).parents[1] / "stored" / "runs_v1"
+EXAMPLE = Example(id="q", story=["It moved."], question="Where?", choices=["bowl", "coat"], answer="coat")
+
+
+@pytest.mark.parametrize(
+    ("paradigm", "reply", "finish_reason", "outcome"),
+    [
+        ("timehc", "<answer>B</answer>", "stop", "correct"),
+        ("timehc", "<answer>B</answer> and so on and", "length", "correct"),
+        ("timehc", "<answer>bowl</answer>", "stop", "wrong"),
+        ("timehc", "<answer>bowl or coat</answer>", "stop", "unparsed"),
+        ("timehc", "coat", "stop", "unparsed"),
+        ("timehc", "", "stop", "unparsed"),
+        ("timehc", "<answer>coat", "length", "cut_off"),
+        ("direct_sft", "Coat.", "stop", "correct"),
+        ("direct_sft", "She would look in her pocket.", "stop", "unparsed"),
+        ("direct_sft", "A", "length", "cut_off"),
+    ],
+)
+def test_judging_agrees_with_the_reward(paradigm, reply, finish_reason, outcome):
+    attempt = judge(reply, 3, finish_reason, EXAMPLE, PARADIGMS[paradigm])
+    assert attempt.outcome == outcome
+    if paradigm == "timehc":
+        assert attempt.correct == (accuracy_reward([reply], ["coat"], [EXAMPLE.choices]) == [CORRECT])
+
+
+def test_runs_stored_by_the_first_release_open_and_rescore_alike():
+    [voted], [forced] = read_predictions(STORED / "votes"), read_predictions(STORED / "waits")
+    assert [vote.answer for vote in voted.votes] == [None, "bowl", "bowl"]
+    assert [stage.outcome for stage in forced.waits] == ["wrong", "correct"]
+    assert read_settings(STORED / "votes").votes == 3
+    assert rescore(STORED / "votes").predictions == [voted]
+    assert rescore(STORED / "waits").predictions == [forced]
+
+
+def test_rescoring_with_another_parser_writes_a_new_run_and_says_so(tmp_path):
+    evaluation = rescore(STORED / "votes", tmp_path, paradigm="direct_sft")
+    assert [vote.answer for vote in evaluation.predictions[0].votes] == ["coat", "bowl", "bowl"]
+    assert read_predictions(tmp_path) == evaluation.predictions
+    assert (read_settings(tmp_path).paradigm, read_settings(tmp_path).parsed_as) == ("timehc", "direct_sft")
+    assert rescore(STORED / "votes", tmp_path, paradigm="direct_sft") == evaluation
+    with pytest.raises(InputError, match="another output_dir"):
+        rescore(tmp_path, tmp_path)
+    with pytest.raises(InputError, match="other settings"):
+        rescore(STORED / "waits", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("run.json", lambda text: json.dumps(json.loads(text) | {"format_version": 2, "new": 1}), "newer timehc-trl"),
+        ("run.json", lambda text: "[]", "does not hold the settings"),
+        ("predictions.jsonl", lambda text: text * 2, "two rows"),
+        ("predictions.jsonl", lambda text: '{"id": "q"}\n', "not a prediction"),
+    ],
+)
+def test_a_newer_or_damaged_run_is_refused(tmp_path, name, edit, message):
+    file = shutil.copytree(STORED / "votes", tmp_path / "run") / name
+    file.write_text(edit(file.read_text()))
+    with pytest.raises(InputError, match=message):
+        read_predictions(file.parent)

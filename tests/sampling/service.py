@@ -1,0 +1,53 @@
+"""A chat service on loopback, for the real openai client to talk to."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def reply(content, finish_reason="stop", tokens=7, **message):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"content": content, **message}}
+    usage = None if tokens is None else {"prompt_tokens": 1, "completion_tokens": tokens, "total_tokens": tokens + 1}
+    return 200, {"model": "served-model", "choices": [choice], "usage": usage}
+
+
+def error(status, message, param=None):
+    return status, {"error": {"message": message, "param": param}}
+
+
+@contextmanager
+def serving(respond):
+    """Answer each request's JSON body with `respond(body)`. The server has `url`, and keeps `bodies` and `keys`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.bodies.append(body)
+            server.keys.append(self.headers["Authorization"])
+            status, content = respond(body)
+            is_page = isinstance(content, str)
+            payload = (content if is_page else json.dumps(content)).encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "text/html" if is_page else "application/json")
+            self.send_header("Content-Length", str(len(payload)))
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(payload)
+
+        def log_message(self, *arguments):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+        def handle_error(self, request, address):
+            """A client that was stopped on purpose hangs up."""
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        server.url, server.bodies, server.keys = f"http://127.0.0.1:{server.server_port}/v1", [], []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -1,0 +1,180 @@
+import threading
+
+import pytest
+
+from tests.sampling.service import error, reply, serving
+from timehc_trl.sampling.loading import ModelSettings, load_sampler
+from timehc_trl.sampling.sampler import Completion, Failure, Request, SamplingSettings
+from timehc_trl.task.errors import InputError
+
+SETTINGS = SamplingSettings(max_new_tokens=50, temperature=0.6, top_p=0.9)
+
+
+@pytest.fixture(autouse=True)
+def no_inherited_service(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+
+
+def ask(server, count=1, n=1, **options):
+    sampler = load_sampler(ModelSettings("some-model", base_url=server.url, **options))
+    requests = [Request(str(at), [{"role": "user", "content": f"q{at}"}], n=n) for at in range(count)]
+    results = dict(sampler.sample(requests, SETTINGS))
+    return [results[at] for at in range(count)], sampler.describe()
+
+
+def test_every_sampling_value_is_sent():
+    with serving(lambda body: reply("hello")) as server:
+        results, used = ask(server, extra_body={"reasoning_effort": "low"})
+    assert results == [[Completion("hello", 7, "stop")]]
+    assert used == {"served_as": ["served-model"], "refused_parameters": []}
+    assert server.bodies[0] == {
+        "model": "some-model",
+        "messages": [{"role": "user", "content": "q0"}],
+        "max_tokens": 50,
+        "temperature": 0.6,
+        "top_p": 0.9,
+        "top_k": -1,
+        "repetition_penalty": 1.0,
+        "skip_special_tokens": False,
+        "seed": SETTINGS.seed_for("0", 0),
+        "reasoning_effort": "low",
+    }
+
+
+def test_votes_need_no_n_and_come_back_in_the_order_of_their_seeds():
+    with serving(lambda body: error(400, "no n") if "n" in body else reply(str(body["seed"]))) as server:
+        results, _ = ask(server, count=2, n=4)
+    for at, votes in enumerate(results):
+        assert [vote.text for vote in votes] == [str(SETTINGS.seed_for(str(at), k)) for k in range(4)]
+    assert len({body["seed"] for body in server.bodies}) == 8
+
+
+def test_a_reasoning_service_that_refuses_most_parameters(caplog):
+    def respond(body):
+        if "max_tokens" in body:
+            return error(400, "'max_tokens' is not supported. Use 'max_completion_tokens'.", "max_tokens")
+        for name in ("top_k", "repetition_penalty", "skip_special_tokens", "temperature", "top_p"):
+            if name in body:
+                return error(400, "Unsupported parameter.", name)
+        return reply("fine")
+
+    with serving(respond) as server:
+        results, used = ask(server, count=3, concurrency=1)
+    assert [result[0].text for result in results] == ["fine"] * 3
+    assert len(server.bodies) == 6 + 3, "what was refused once is not sent again"
+    assert server.bodies[-1]["max_completion_tokens"] == 50
+    assert {"temperature", "top_p"} <= set(used["refused_parameters"])
+    assert caplog.text.count("refuses temperature=0.6") == 1
+
+
+@pytest.mark.parametrize("echoes", [False, True])
+def test_a_strict_service_that_names_nothing_or_everything_keeps_its_temperature(echoes):
+    def respond(body):
+        extra = {"top_k", "repetition_penalty", "skip_special_tokens"} & set(body)
+        return error(422, f"invalid: {body if echoes else ''}") if extra else reply("fine")
+
+    with serving(respond) as server:
+        results, used = ask(server)
+    assert results[0][0].text == "fine"
+    assert used["refused_parameters"] == ["repetition_penalty", "skip_special_tokens", "top_k"]
+
+
+def test_one_refused_prompt_changes_nothing_for_the_others():
+    def respond(body):
+        too_long = body["messages"][0]["content"] == "q0"
+        return error(400, "the prompt and max_tokens exceed the context") if too_long else reply("fine")
+
+    with serving(respond) as server:
+        results, used = ask(server, count=2, concurrency=1)
+    assert "exceed the context" in results[0].message
+    assert used["refused_parameters"] == []
+    assert server.bodies[-1]["repetition_penalty"] == 1.0
+
+
+def test_rate_limits_and_server_errors_are_retried():
+    responses = iter([error(429, "slow down"), error(503, "busy"), reply("at last")])
+    with serving(lambda body: next(responses)) as server:
+        assert ask(server)[0][0][0].text == "at last"
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        error(500, "broken"),
+        error(403, "flagged"),
+        reply("", "content_filter"),
+        reply([{"type": "text", "text": "in parts"}]),
+        (200, {"choices": []}),
+        (200, {"error": {"message": "upstream"}}),
+        (200, "<html>a login page</html>"),
+    ],
+)
+def test_what_is_not_a_reply_is_a_failure(response):
+    with serving(lambda body: response) as server:
+        assert isinstance(ask(server, max_retries=1)[0][0], Failure)
+
+
+def test_one_failed_vote_fails_its_request():
+    unlucky = SETTINGS.seed_for("0", 2)
+    with serving(lambda body: error(500, "broken") if body["seed"] == unlucky else reply("ok")) as server:
+        results, _ = ask(server, count=2, n=3, max_retries=0)
+    assert isinstance(results[0], Failure)
+    assert len(results[1]) == 3
+
+
+def test_a_service_that_is_down_stops_the_run_early():
+    with serving(lambda body: error(500, "broken")) as server, pytest.raises(InputError, match="in a row"):
+        ask(server, count=500, max_retries=0, concurrency=2)
+    assert len(server.bodies) < 100
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        (reply("<answer>a</answer>", reasoning_content="hm"), Completion("<think>hm</think><answer>a</answer>", 7)),
+        (reply("<answer>a</answer>", reasoning="hm"), Completion("<think>hm</think><answer>a</answer>", 7)),
+        (reply("hm</think><answer>a</answer>"), Completion("<think>hm</think><answer>a</answer>", 7)),
+        (reply("<think>hm</think>a"), Completion("<think>hm</think>a", 7)),
+        (reply(None, "length", reasoning_content="hm"), Completion("<think>hm", 7, "length")),
+        (reply(None, refusal="I will not."), Completion("I will not.", 7)),
+        (reply("a", tokens=None), Completion("a", None)),
+    ],
+)
+def test_the_whole_reply_is_put_back_together(response, expected):
+    with serving(lambda body: response) as server:
+        assert ask(server)[0] == [[expected]]
+
+
+def test_concurrency_is_reached_and_not_exceeded():
+    together, lock, load = threading.Barrier(3, timeout=20), threading.Lock(), [0]
+
+    def respond(body):
+        with lock:
+            load.append(load[-1] + 1)
+        together.wait()
+        with lock:
+            load.append(load[-1] - 1)
+        return reply("ok")
+
+    with serving(respond) as server:
+        ask(server, count=12, concurrency=3)
+    assert max(load) == 3
+
+
+def test_the_key_comes_from_the_environment_and_is_never_repeated(monkeypatch):
+    monkeypatch.setenv("MY_KEY", "made-up-key")
+    with serving(lambda body: error(401, "bad key made-up-key")) as server, pytest.raises(InputError) as caught:
+        ask(server, api_key_env="MY_KEY")
+    assert server.keys == ["Bearer made-up-key"]
+    assert "bad key [key]" in str(caught.value)
+
+
+def test_a_missing_key_is_named_but_a_pasted_one_is_not():
+    with serving(lambda body: reply("ok")) as server:
+        with pytest.raises(InputError, match="NO_SUCH_KEY is not set"):
+            ask(server, api_key_env="NO_SUCH_KEY")
+        with pytest.raises(InputError) as caught:
+            ask(server, api_key_env="made-up-key")
+    assert "made-up-key" not in str(caught.value)
+    assert not server.bodies
