@@ -119,7 +119,8 @@ def test_a_teacher_that_never_closes_its_reasoning(text, reasoning, answer):
     [
         (CHOICE, "She saw it. So the answer is A.", "bowl"),
         (CHOICE, "So she looks in the bowl. That settles it.", "bowl"),
-        (CHOICE, "She looks in the bowl.", "bowl"),
+        (replace(CHOICE, question="Where will Ida look for the key?"), "Ida will look in the bowl.", "bowl"),
+        (replace(CHOICE, question="Where was the melon at the beginning?"), "Bo moved the melon to the bowl.", None),
         (CHOICE, "So the answer is A. Wait, no. So the answer is B.", "coat"),
         (CHOICE, "So she looks in the bowl. But it could be the coat.", None),
         (CHOICE, "It is now in the bowl. She missed that.", None),

@@ -35,6 +35,7 @@ _YES_OR_NO = re.compile(r"\W*(yes|no)\**[,.;:!]", re.IGNORECASE)
 # Before a word, "A" and "I" are words themselves.
 _LETTER = re.compile(r"(?<![\w'’])(?![AI](?: \w|['’]))([A-Z])(?![\w'’])")
 _OFFERED_LETTER = re.compile(r"(?:\b(?i:option|choice) \**|\(|\*\*)([A-Z])(?![\w'’])")
+_KEY_WORD = re.compile(r"\w{4,}")
 _SHORT_ANSWER_WORDS = 3
 
 
@@ -56,10 +57,10 @@ def read_trace(text: str, example: Example) -> Trace:
 
 def conclusion(reasoning: str, example: Example) -> str | None:
     """The answer that the reasoning itself arrives at, if its closing sentences plainly give one."""
-    for distance, sentence in enumerate(reversed(sentences(reasoning)[-3:])):
+    for sentence in reversed(sentences(reasoning)[-3:]):
         stated = _statements(sentence)
         named = _agreed([_named_by(each, example) for each in stated]) if stated else _named_in(sentence, example)
-        if named and (stated or distance == 0 or _CONCLUDES.match(sentence)):
+        if named and (stated or _CONCLUDES.match(sentence) or _echoes(sentence, example.question)):
             # "The answer is easy" names nothing that the question offers.
             return named if named in _options(example) or not _options(example) else None
         if _mentions(sentence, example)[0]:
@@ -69,6 +70,12 @@ def conclusion(reasoning: str, example: Example) -> str | None:
 
 def sentences(text: str) -> list[str]:
     return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
+
+
+def _echoes(sentence: str, question: str) -> bool:
+    """Whether a sentence takes up the question's words, as an answer does and a retold event does not."""
+    asked = set(_KEY_WORD.findall(question.casefold())) - {"where", "what", "which", "when", "does"}
+    return len(asked & set(_KEY_WORD.findall(sentence.casefold()))) > 0.6 * len(asked) > 0
 
 
 def _split_unclosed(text: str) -> tuple[str, str]:

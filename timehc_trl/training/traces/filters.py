@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from timehc_trl.task.answers import is_correct, resolve_answer
+from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import question_text
 from timehc_trl.training.traces.endings import Trace, conclusion, sentences
 
 # Chinese and Japanese leave no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+_ITEM_NUMBER = re.compile(r"^[-*# \t]*(?:step )?\d+[.:)]", re.IGNORECASE | re.MULTILINE)
 _STUTTER = re.compile(r"(\S{1,4}?)\1{99}")
 _PHRASE_WORDS = 10
 _MOST_REPEATED_SHARE = 0.5
@@ -37,6 +39,11 @@ class Limits:
     min_reasoning_words: int = 10
     max_length: int = 16384
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value < 1:
+                raise InputError(f"{name} is {value}; it must be at least 1")
+
 
 def cut_off(attempt: Attempt, limits: Limits) -> bool:
     return not attempt.finished
@@ -53,9 +60,9 @@ def wrong_answer(attempt: Attempt, limits: Limits) -> bool:
 def trivial_reasoning(attempt: Attempt, limits: Limits) -> bool:
     """Too few words, once sentences copied from the prompt are left out."""
     prompt = f" {' '.join(_words(question_text(attempt.example)))} "
-    spoken = [_words(sentence) for sentence in sentences(attempt.trace.reasoning)]
+    spoken = [_words(sentence) for sentence in sentences(_ITEM_NUMBER.sub("", attempt.trace.reasoning))]
     own_words = sum(len(words) for words in spoken if f" {' '.join(words)} " not in prompt)
-    return own_words < max(limits.min_reasoning_words, 1)
+    return own_words < limits.min_reasoning_words
 
 
 def repetition(attempt: Attempt, limits: Limits) -> bool:
