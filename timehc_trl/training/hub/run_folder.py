@@ -1,0 +1,66 @@
+"""A finished training run, as a card and an upload see it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.prompts import PROMPT_FILE, Prompter
+from timehc_trl.training.hub.privacy import public_name, public_settings
+
+RUN_FILE = "timehc_run.json"
+FORMAT_VERSION = 1
+ADAPTER_CONFIG = "adapter_config.json"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    prompter: Prompter
+    record: dict[str, Any]
+    """The part of `RUN_FILE` that may be published."""
+
+    @property
+    def is_adapter(self) -> bool:
+        return (self.path / ADAPTER_CONFIG).is_file()
+
+    @classmethod
+    def read(cls, folder: str | Path) -> "RunFolder":
+        path = Path(folder)
+        for name in (RUN_FILE, PROMPT_FILE):
+            if not (path / name).is_file():
+                raise InputError(f"{path} is not the folder of a finished training run: it has no {name}")
+        try:
+            stored = json.loads((path / RUN_FILE).read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path / RUN_FILE} was written by a newer timehc-trl; upgrade to read it")
+            return cls(path, Prompter.load(path / PROMPT_FILE), _public_record(stored))
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{RUN_FILE} or {PROMPT_FILE} in {path} is damaged: {error!r}") from error
+
+
+def _public_record(stored: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "format_version": stored["format_version"],
+        "trainer": str(stored["trainer"]),
+        "base_model": public_name(stored["base_model"]),
+        "started_from": public_name(stored.get("started_from", stored["base_model"])),
+        "earlier_data": [_public_data(data) for data in stored.get("earlier_data", ())],
+        "settings": public_settings(stored["settings"]),
+        "data": _public_data(stored["data"]),
+        "versions": dict(stored["versions"]),
+        "processes": int(stored["processes"]),
+    }
+
+
+def _public_data(data: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "name": data["name"] and public_name(data["name"]),
+        "rows": int(data["rows"]),
+        "sha256": data["sha256"],
+        "sources": {source: int(rows) for source, rows in data["sources"].items()},
+        "dropped": {reason: int(rows) for reason, rows in data["dropped"].items()},
+    }
