@@ -258,3 +258,8 @@ def test_settings_that_no_story_meets_end_in_an_error():
 def test_bad_arguments_are_refused_at_the_call(arguments):
     with pytest.raises(InputError, match="it must be"):
         generate_examples(**arguments)
+
+
+def test_a_seed_keeps_its_stories():
+    """People publish scores on a seed's test set, so a change here must be announced."""
+    assert [example.id for example in generate_examples(200, split="test")][-1] == "generated-0cb58dd89b78d447-0"

@@ -23,7 +23,7 @@ _WEIGHTS = {
     "object's place before last": 1.0,
     "object's real place": 1.0,
     "object's most mentioned": 1.0,
-    "last place beside a name asked": 1.0,
+    "last place beside a name": 1.0,
 }
 # A rule that these settings cannot balance stops counting here, so that it does not outweigh the rest.
 _MOST_DEBT = 10.0
@@ -49,29 +49,29 @@ def guesses_for_object(plot: Plot, item: int, options: Sequence[int]) -> Guesses
     }
 
 
-def guesses_for_minds(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
+def guess_by_names(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
+    """The object's last place in a sentence that names someone asked about."""
     if not minds:
         return {}
-    guesses: Guesses = {"last place beside a name asked": options}
-    for event in reversed(plot.events):
-        if event.item == item and event.container in options and (event.person in minds or event.other in minds):
-            guesses["last place beside a name asked"] = [event.container]
-            break
-    if len(minds) > 1:
-        for rule, person in (("first person's own belief", minds[0]), ("last person's own belief", minds[-1])):
-            believed = plot.world.belief(item, (person,))
-            guesses[rule] = [believed] if believed is not None and believed in options else options
-    return guesses
+    for _, person, other, _, named_item, container in reversed(plot.events):
+        if named_item == item and container in options and (person in minds or other in minds):
+            return {"last place beside a name": [container]}
+    return {"last place beside a name": options}
+
+
+def guesses_by_one_mind(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
+    """What a reader would say who tracks beliefs but never nests them."""
+    if len(minds) < 2:
+        return {}
+    beliefs = {
+        "first person's own belief": plot.world.belief(item, minds[:1]),
+        "last person's own belief": plot.world.belief(item, minds[-1:]),
+    }
+    return {rule: [option for option in options if option == believed] or options for rule, believed in beliefs.items()}
 
 
 def _with_count(options: Sequence[int], counts: Sequence[int], wanted: int) -> list[int]:
     return [option for option, count in zip(options, counts, strict=True) if count == wanted]
-
-
-def gains(guesses: Guesses, answer: int, options: int) -> dict[str, float]:
-    """How far above chance each rule scores on one question."""
-    chance = 1 / options
-    return {rule: (answer in picks) / len(picks) - chance for rule, picks in guesses.items()}
 
 
 class Tally:
@@ -86,21 +86,27 @@ class Tally:
         self._gains: dict[str, float] = {}
         self._debts = dict.fromkeys(_WEIGHTS, 0.0)
         if depth == 0:
-            # For a question of fact, the real place is the answer. Without decoys, it is also the last mention.
-            del self._debts["object's real place"]
+            # A question of fact names nobody, and its answer is the real place: without decoys, the last mention.
+            del self._debts["object's real place"], self._debts["last place beside a name"]
             if not decoys:
                 del self._debts["object's last place"], self._debts["object's place before last"]
 
-    def pull(self, gained: dict[str, float]) -> float:
+    def pull(self, guesses: Guesses, answer: int, options: int) -> float:
         """Above 0 if a question would take the rules further from chance, below if it would bring them back."""
-        return sum(_WEIGHTS[rule] * debt * gained.get(rule, 0.0) for rule, debt in self._debts.items())
+        pull, chance = 0.0, 1 / options
+        for rule, debt in self._debts.items():
+            picks = guesses[rule]
+            pull += _WEIGHTS[rule] * debt * (1 / len(picks) - chance if answer in picks else -chance)
+        return pull
 
-    def add(self, gained: dict[str, float], options: int, position: int, paired: bool) -> None:
+    def add(self, guesses: Guesses, answer: int, options: Sequence[int], paired: bool) -> None:
+        chance = 1 / len(options)
         self.examples += 1
         self.paired += paired
-        self.positions[options, position] += 1
-        self._chance += 1 / options
-        for rule, gain in gained.items():
+        self.positions[len(options), options.index(answer)] += 1
+        self._chance += chance
+        for rule, picks in guesses.items():
+            gain = (answer in picks) / len(picks) - chance
             self._gains[rule] = self._gains.get(rule, 0.0) + gain
             if rule in self._debts:
                 self._debts[rule] = max(-_MOST_DEBT, min(_MOST_DEBT, self._debts[rule] + gain))

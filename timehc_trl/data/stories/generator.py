@@ -4,14 +4,16 @@ import hashlib
 import random
 import warnings
 from collections.abc import Iterator
+from itertools import permutations
 from typing import Literal, NamedTuple
 
 from timehc_trl.data.stories.balance import (
     PROMISED_RULES,
     TOLERANCE,
+    Guesses,
     Tally,
-    gains,
-    guesses_for_minds,
+    guess_by_names,
+    guesses_by_one_mind,
     guesses_for_object,
 )
 from timehc_trl.data.stories.plots import Plot, Plotter
@@ -28,7 +30,7 @@ Split = Literal["train", "validation", "test"]
 _SPLIT_BY_HASH: tuple[Split, ...] = ("train", "train", "validation", "test")
 _QUESTIONS_PER_OBJECT = 2
 _QUESTIONS_REORDERED = 3
-_PLOTS_COMPARED = 8
+_QUESTIONS_COMPARED = 12
 _PULL_ACCEPTED = 3.0
 _PLOTS_TO_IMPROVE = 100
 _MOST_PLOTS = 5000
@@ -37,16 +39,15 @@ _ENOUGH_TO_JUDGE = 200
 
 
 class _Telling(NamedTuple):
+    plot: Plot
     order: list[int] | None
     """None for the order that the plot was drawn in."""
     answer: int
-    gains: dict[str, float]
-    false_belief: bool
+    guesses: Guesses
 
 
 class _Question(NamedTuple):
     pull: float
-    plot: Plot
     item: int
     minds: Minds
     options: list[int]
@@ -78,6 +79,7 @@ class StoryGenerator:
         self._vocabulary = HELD_BACK if split == "test" and settings.hold_back else COMMON
         self._rules = {depth: rules_text(settings, depth) for depth in settings.depths}
         self._tallies = {depth: Tally(depth, settings.has_decoys) for depth in settings.depths}
+        self._minds = {depth: list(permutations(range(settings.people), depth)) for depth in settings.depths}
         self._told: set[int] = set()
 
     def examples(self, count: int) -> Iterator[Example]:
@@ -99,16 +101,24 @@ class StoryGenerator:
         self._warn_of_shortcuts()
 
     def _best_question(self, depth: int, paired: bool) -> _Question:
-        """The first question that leaves the shortcuts near chance, or else the best of several plots."""
+        """The first question that leaves the shortcuts near chance, or else the best of many."""
+        # In a small set each question weighs more, so less is let through.
+        accepted = min(_PULL_ACCEPTED, self._tallies[depth].examples / _ENOUGH_TO_JUDGE)
         found: list[_Question] = []
         for drawn in range(_MOST_PLOTS):
+            if len(found) >= _QUESTIONS_COMPARED or (found and drawn >= _PLOTS_TO_IMPROVE):
+                break
             plot = self._plotter.draw(end_on_decoys=depth == 0)
-            if plot and (question := self._best_about(plot, depth, paired)):
-                if question.pull <= _PULL_ACCEPTED:
+            if plot is None:
+                continue
+            questions = self._questions_about(plot, depth)
+            if paired:
+                promising = sorted(questions, key=lambda question: question.pull)[:_QUESTIONS_REORDERED]
+                questions = filter(None, map(self._paired, promising))
+            for question in questions:
+                if question.pull <= accepted:
                     return question
                 found.append(question)
-            if len(found) == _PLOTS_COMPARED or (found and drawn >= _PLOTS_TO_IMPROVE):
-                break
         if not found:
             wanted, remedy = ("an order pair", ", or set order_pairs to 0") if paired else ("a question", "")
             raise InputError(
@@ -117,26 +127,18 @@ class StoryGenerator:
             )
         return min(found, key=lambda question: question.pull)
 
-    def _best_about(self, plot: Plot, depth: int, paired: bool) -> _Question | None:
-        questions = sorted(self._questions_about(plot, depth), key=lambda question: question.pull)
-        if not paired:
-            return questions[0] if questions else None
-        return next(filter(None, map(self._paired, questions[:_QUESTIONS_REORDERED])), None)
-
     def _questions_about(self, plot: Plot, depth: int) -> Iterator[_Question]:
-        settings, tally = self._settings, self._tallies[depth]
-        everyone = range(settings.people)
-        for item in self._random.sample(range(settings.objects), settings.objects):
+        objects, tally, every_minds = self._settings.objects, self._tallies[depth], self._minds[depth]
+        first = self._random.randrange(objects)
+        for item in [*range(first, objects), *range(first)]:
             if not (options := self._options(plot, item)):
                 continue
             guesses = guesses_for_object(plot, item, options)
-            for _ in range(_QUESTIONS_PER_OBJECT if depth else 1):
-                minds = tuple(self._random.sample(everyone, depth))
+            for minds in self._random.choices(every_minds, k=_QUESTIONS_PER_OBJECT if depth else 1):
                 answer = plot.world.belief(item, minds)
                 if answer is not None and answer in options:
-                    gained = gains(guesses | guesses_for_minds(plot, item, options, minds), answer, len(options))
-                    telling = _Telling(None, answer, gained, answer != plot.world.place_of[item])
-                    yield _Question(tally.pull(gained), plot, item, minds, options, [telling])
+                    telling = _Telling(plot, None, answer, guesses | guess_by_names(plot, item, options, minds))
+                    yield _Question(tally.pull(telling.guesses, answer, len(options)), item, minds, options, [telling])
 
     def _options(self, plot: Plot, item: int) -> list[int]:
         """Containers that the story mentions, the object's own first, since the others are easy to rule out."""
@@ -151,23 +153,25 @@ class StoryGenerator:
         return sorted(sorted(mentioned), key=lambda each: (each not in own, self._random.random()))[: settings.choices]
 
     def _paired(self, question: _Question) -> _Question | None:
-        pull, plot, item, minds, options, (first,) = question
-        other = self._plotter.reorder(plot, item, minds, [option for option in options if option != first.answer])
+        pull, item, minds, options, (first,) = question
+        other = self._plotter.reorder(first.plot, item, minds, [option for option in options if option != first.answer])
         if other is None:
             return None
-        guesses = guesses_for_object(other.plot, item, options) | guesses_for_minds(other.plot, item, options, minds)
-        gained = gains(guesses, other.answer, len(options))
-        second = _Telling(other.order, other.answer, gained, other.answer != other.plot.world.place_of[item])
-        return question._replace(pull=pull + self._tallies[len(minds)].pull(gained), tellings=[first, second])
+        order, plot, answer = other
+        guesses = guesses_for_object(plot, item, options) | guess_by_names(plot, item, options, minds)
+        pull += self._tallies[len(minds)].pull(guesses, answer, len(options))
+        return _Question(pull, item, minds, options, [first, _Telling(plot, order, answer, guesses)])
 
     def _in_words(self, question: _Question, tally: Tally) -> Iterator[Example]:
-        cast, story, story_id = self._new_story(question.plot)
+        _, item, minds, _, tellings = question
+        cast, story, story_id = self._new_story(tellings[0].plot)
         options = self._arranged(question, tally)
         names = [cast.containers[option] for option in options]
-        text = cast.question(question.item, question.minds)
-        depth, paired = len(question.minds), len(question.tellings) == 2
-        for number, (order, answer, gained, false_belief) in enumerate(question.tellings):
-            tally.add(gained, len(options), options.index(answer), paired)
+        text = cast.question(item, minds)
+        depth, paired = len(minds), len(tellings) == 2
+        for number, (plot, order, answer, guesses) in enumerate(tellings):
+            tally.add(guesses | guesses_by_one_mind(plot, item, options, minds), answer, options, paired)
+            belief = "true_belief" if answer == plot.world.place_of[item] else "false_belief"
             yield Example(
                 id=f"{story_id}-{number}",
                 source="generated",
@@ -178,7 +182,7 @@ class StoryGenerator:
                 candidates=[] if self._settings.choices else list(names),
                 answer=cast.containers[answer],
                 depth=depth,
-                question_type=("false_belief" if false_belief else "true_belief") if depth else "fact",
+                question_type=belief if depth else "fact",
                 rules=self._rules[depth],
                 order_pair=paired,
             )

@@ -62,7 +62,7 @@ COMMON = Vocabulary(
             "{person} drew a picture of the {item} in the {container}.",
         ),
     },
-    fact_questions=("Where is the {item} now?", "Where is the {item} at the end?"),
+    fact_questions=("Where is the {item} now?", "Where is the {item}?"),
     belief_questions=(
         ("Where does {first} think {others}the {item} is?", "thinks"),
         ("Where does {first} believe {others}the {item} is?", "believes"),
@@ -104,9 +104,9 @@ HELD_BACK = Vocabulary(
             "{person} made a sketch of the {item} in the {container}.",
         ),
     },
-    fact_questions=("Where did the {item} end up?", "In the end, where is the {item}?"),
+    fact_questions=("Where did the {item} end up?", "Where can the {item} be found now?"),
     belief_questions=(
         ("Where does {first} suppose {others}the {item} is?", "supposes"),
-        ("In the end, where does {first} assume {others}the {item} is?", "assumes"),
+        ("Where does {first} assume {others}the {item} is?", "assumes"),
     ),
 )
