@@ -5,8 +5,9 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any, cast
 
 from timehc_trl.data.columns import Layout
@@ -15,13 +16,15 @@ from timehc_trl.data.records import MAX_RECORD_CHARACTERS, TOO_LONG, ConvertedCe
 from timehc_trl.data.units import is_conversation, lines, split_story
 from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.errors import InputError
-from timehc_trl.task.example import LETTERS, Example, Kind
+from timehc_trl.task.example import KINDS, LETTERS, Example, Kind
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+,?\s*+)*+\]")
 _LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s+(?=\S)")
 _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utterance", "content", "value")
 _PLAIN_FIELDS = ("id", "source", "story_id", "question", "answer", "task", "question_type", "rules", "reasoning")
+_WHOLE = frozenset(["id", "source", "story_id", "kind", "story", "question", "choices", "answer"])
+_STORED_TYPES = {"story": list, "choices": list, "candidates": list, "depth": int, "order_pair": bool}
 _TRUTH = {"": False, "false": False, "no": False, "0": False, "true": True, "yes": True, "1": True}
 
 
@@ -32,7 +35,7 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
         for field, names in layout.fields.items()
     }
     extra = {name: row[name].shown if isinstance(row[name], ConvertedCell) else row[name] for name in layout.extra}
-    if _size(cells) + _size(extra) > MAX_RECORD_CHARACTERS:
+    if _size(cells.values()) + _size(extra.values()) > MAX_RECORD_CHARACTERS:
         raise InputError(TOO_LONG)
     if _is_stored(cells):
         return Example.from_dict(cells | extra)
@@ -60,27 +63,34 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
     )
 
 
-def _size(value: Any) -> int:
-    if isinstance(value, str):
-        # Encoding fails on half of a surrogate pair, which JSON lets in and no tokenizer accepts.
-        return len(value) if value.isascii() else len(value.encode().decode())
-    if isinstance(value, dict):
-        return sum(map(_size, value.values()))
-    return len(value) + sum(map(_size, value)) if isinstance(value, list) else 0
+def _size(values: Iterable[Any]) -> int:
+    size = 0
+    for value in values:
+        if isinstance(value, str):
+            if not value.isascii():
+                value.encode()  # Fails on half of a surrogate pair, which JSON lets in and no tokenizer accepts.
+            size += len(value)
+        elif isinstance(value, list):
+            size += len(value) + _size(value)
+        elif isinstance(value, dict):
+            size += _size(value.values())
+    return size
 
 
 def _is_stored(cells: Mapping[str, Any]) -> bool:
     """Whether the row is a whole example as `Example.to_dict` writes it, which tidying would change."""
-    candidates = cells.get("candidates")
-    lists = (cells["story"], cells.get("choices"), [] if candidates is None else candidates)
+    if not cells.keys() >= _WHOLE:
+        return False
+    for field, value in cells.items():
+        if type(value) is not _STORED_TYPES.get(field, str) and (value is not None or field in _WHOLE):
+            return False
+    story, choices = cells["story"], cells["choices"]
     return (
-        all(isinstance(items, list) and all(isinstance(item, str) for item in items) for items in lists)
-        and all(isinstance(cells.get(field), str | None) for field in ("kind", *_PLAIN_FIELDS))
-        and all(cells.get(field) for field in ("id", "source", "story_id", "kind", "question", "answer"))
-        and cells["kind"].islower()
-        and (cells.get("depth") is None or (type(cells["depth"]) is int and cells["depth"] >= 0))
-        and isinstance(cells.get("order_pair"), bool | None)
-        and (not cells["choices"] or cells["answer"] in cells["choices"])
+        set(map(type, chain(story, choices, cells.get("candidates") or ()))) <= {str}
+        and all(map(cells.get, ("id", "source", "story_id", "question", "answer")))
+        and cells["kind"] in KINDS
+        and (cells.get("depth") or 0) >= 0
+        and (not choices or cells["answer"] in choices)
     )
 
 
