@@ -4,6 +4,7 @@ import json
 
 from timehc_trl import Example
 from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect, judge
+from timehc_trl.evaluation.report.paper_tables import LAYOUTS
 from timehc_trl.sampling.journal import encode_row
 from timehc_trl.task.paradigms import PARADIGMS
 
@@ -41,3 +42,37 @@ def save_run(folder, predictions, **settings):
     (folder / SETTINGS_FILE).write_text(json.dumps(RunSettings(**defaults | settings).to_dict()))
     (folder / PREDICTIONS_FILE).write_bytes(b"".join(encode_row(each.to_dict()) for each in predictions))
     return folder
+
+
+def on_every_benchmark(right, n=10):
+    """Predictions for every column of the paper's tables, `right` of each `n` correct."""
+    columns = {column[1:] for layout in LAYOUTS for column in layout.columns}
+    return [
+        prediction
+        for source, task, depth in sorted(columns, key=str)
+        for prediction in scoring(right, n, source, f"{task}{depth}", task=task or "", depth=depth)
+    ]
+
+
+# Syntax of every format that the report writes.
+AWKWARD_TEXTS = [
+    "<script>document.title='changed'</script><img src=x onerror=\"document.title='changed'\">",
+    "[bold red]x[/] [/nothing] :smile:",
+    "=1+1;=2+2",
+    r"100% $\alpha_1^2$ \input{x} #1 & ~ --y }{",
+    "*a* | _b_ `c` [d](e) ![f](g) &amp; www.example.invalid",
+    "_ünï",
+]
+
+
+def awkward_runs(folder):
+    """Each text as a run's name, model, source, task, question and reply."""
+    predictions = [
+        answered(question(f"{at}-{depth}", source=text, task=text * depth, question=text, depth=depth), text + RIGHT)
+        for at, text in enumerate(AWKWARD_TEXTS)
+        for depth in (1, 2)
+    ]
+    return {
+        text: save_run(folder / str(at), predictions, model_name_or_path=text, examples=99)
+        for at, text in enumerate(AWKWARD_TEXTS)
+    }

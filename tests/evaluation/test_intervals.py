@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from timehc_trl.evaluation.intervals import accuracy_interval, average_interval, difference_interval, story_codes
+from timehc_trl.evaluation.intervals import accuracy_interval, average_interval, codes_of, difference_interval
 
 
 def wilson(right, n):
@@ -29,7 +29,7 @@ def test_asking_every_question_six_times_adds_no_evidence(right):
 
 
 def test_one_story_counts_as_one_question():
-    assert accuracy_interval([1] * 50, story_codes(["story"] * 50)) == pytest.approx(wilson(1, 1))
+    assert accuracy_interval([1] * 50, codes_of(["story"] * 50)) == pytest.approx(wilson(1, 1))
 
 
 def test_independent_questions_of_many_stories_lose_little():

@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -79,3 +80,12 @@ def test_wait_flips_compare_the_last_stage_with_no_wait():
 def test_runs_with_other_vote_counts_are_not_pooled():
     with pytest.raises(InputError, match="different numbers of votes"):
         summarize([answered(question(1), votes=[RIGHT] * 2), answered(question(2), votes=[RIGHT] * 3)])
+
+
+def test_pairs_have_their_own_chance_and_shortcut():
+    events = ["Ivo put the key in the jar.", "Noor put the key in the tin."]
+    halves = [question(1, story=events, answer="tin"), question(2, story=events[::-1], answer="jar")]
+    predictions = [answered(replace(half, story_id="s", order_pair=True)) for half in halves]
+    pairs = summarize(predictions)["overall"]["pairs"]
+    assert (pairs["accuracy"], pairs["chance"]) == (0, pytest.approx(1 / 9))
+    assert pairs["shortcut"] == {"rule": "last place", "accuracy": 1}

@@ -1,6 +1,9 @@
+from functools import cache
+
 import pytest
 
 from timehc_trl import Example, InputError
+from timehc_trl.data.benchmarks.reading import read_benchmark
 from timehc_trl.evaluation.shortcuts import PER_SOURCE, best_shortcut, shortcut_scores
 
 STORY = [
@@ -64,3 +67,30 @@ def test_each_source_gets_its_own_rule():
 def test_no_examples_is_an_error():
     with pytest.raises(InputError, match="no examples"):
         best_shortcut([])
+
+
+@pytest.fixture(scope="module")
+def pools(benchmark_files):
+    return cache(lambda source: read_benchmark(source, benchmark_files).rows.pools)
+
+
+# The scores were first worked out from the publishers' files by separate code, with a rule written for each benchmark.
+@pytest.mark.parametrize(
+    ("source", "pool", "subset", "rule", "points", "within"),
+    [
+        ("tomi", "test", {}, "first or last place", 84.1, 0.05),
+        ("tomi", "test", {}, "last place", 67.4, 0.05),
+        ("exploretom", "train", {}, "yes, unaware or place", 77.4, 0.5),
+        ("hitom", "test", {"depth": 3}, "first place", 51.7, 0.05),
+        ("hitom", "test", {"depth": 4}, "first place", 54.2, 0.05),
+        ("simpletom", "test", {"task": "behavior"}, "shortest option", 90.5, 0.05),
+        ("opentom", "test", {"question_type": "location_coarse", "depth": 1}, "majority label", 71.2, 0.05),
+        ("opentom", "test", {"question_type": "location_coarse", "depth": 2}, "majority label", 61.6, 0.05),
+        ("opentom", "test", {"task": "attitude"}, "majority label", 35.4, 0.05),
+        ("tombench", "train", {}, "always B", 33.8, 0.05),
+        ("socialiqa", "test", {}, "longest option", 35.6, 0.05),
+    ],
+)
+def test_known_scores_on_the_real_benchmarks(pools, source, pool, subset, rule, points, within):
+    examples = [each for each in pools(source)[pool] if subset.items() <= vars(each).items()]
+    assert 100 * shortcut_scores(examples)[rule] == pytest.approx(points, abs=within)

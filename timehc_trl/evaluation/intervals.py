@@ -18,10 +18,10 @@ _UPPER_QUANTILE = 0.975
 _Z = float(ndtri(_UPPER_QUANTILE))
 
 
-def story_codes(stories: Iterable[Hashable]) -> Codes:
-    """One small integer for each distinct story."""
+def codes_of(keys: Iterable[Hashable]) -> Codes:
+    """One small integer for each distinct key, such as a story."""
     codes: dict[Hashable, int] = {}
-    return np.array([codes.setdefault(story, len(codes)) for story in stories], dtype=np.intp)
+    return np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.intp)
 
 
 def accuracy_interval(correct: ArrayLike, stories: Codes) -> Interval:

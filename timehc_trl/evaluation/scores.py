@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from timehc_trl.evaluation.intervals import accuracy_interval, story_codes
+from timehc_trl.evaluation.intervals import accuracy_interval, codes_of
 from timehc_trl.evaluation.predictions import OUTCOMES, Prediction
 from timehc_trl.evaluation.shortcuts import Baselines, Rows
 from timehc_trl.sampling.voting import majority
@@ -38,7 +38,7 @@ class Scorer:
         self.examples = [prediction.example for prediction in self.predictions]
         self.all_rows = np.arange(len(predictions))
         self.correct = np.array([prediction.correct for prediction in self.predictions], dtype=int)
-        self.stories = story_codes((example.source, example.story_id) for example in self.examples)
+        self.stories = codes_of((example.source, example.story_id) for example in self.examples)
 
     @cached_property
     def baselines(self) -> Baselines:
@@ -140,7 +140,9 @@ class Scorer:
         if not pairs:
             return None
         both_right = np.array([all(self.correct[row] for row in pair) for pair in pairs])
-        return _accuracy(both_right, self.stories[[pair[0] for pair in pairs]])
+        chance, shortcut = self.baselines.on_pairs(pairs)
+        scores = _accuracy(both_right, self.stories[[pair[0] for pair in pairs]])
+        return scores | {"chance": chance, "shortcut": shortcut._asdict()}
 
 
 def _accuracy(correct: NDArray[Any], stories: Rows) -> Scores:

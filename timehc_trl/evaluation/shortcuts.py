@@ -1,7 +1,6 @@
 """What rules that ignore a story's logic score: the floor that an accuracy must clear to mean anything."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from timehc_trl.evaluation.intervals import codes_of
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import LETTERS, Example
 
@@ -79,11 +79,15 @@ class Baselines:
     """Chance and every rule, worked out once for a list of examples and then read for any rows of it."""
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._sources = np.array([example.source for example in examples], dtype=object)
-        self._labels = [_words(example.answer) for example in examples]
-        self._letters = [_letter_of_label(example) for example in examples]
-        self._has_choices = np.array([bool(example.choices) for example in examples])
-        credits = np.array([_credits(example) for example in examples], dtype=float)
+        self._sources = codes_of(example.source for example in examples)
+        self._labels = codes_of(_words(example.answer) for example in examples)
+        self._letters = np.array([_position_of_label(example) for example in examples])
+        credits = np.array(
+            [
+                _credits(tuple(each.story), each.question, tuple(each.choices or each.candidates), each.answer)
+                for each in examples
+            ]
+        )
         self._chances, self._rule_credits = credits[:, 0], credits[:, 1:]
 
     def chance(self, rows: Rows) -> float | None:
@@ -99,33 +103,42 @@ class Baselines:
             for rule, credits in zip(_FIXED_RULES, self._rule_credits[rows].T, strict=True)
             if not np.isnan(credits).all()
         }
-        label_count = max(Counter(self._labels[row] for row in rows).values())
-        majorities = {"majority label": label_count / len(rows)}
-        if letters := Counter(letter for row in rows if (letter := self._letters[row])):
-            letter = max(sorted(letters), key=letters.__getitem__)
-            guessed = float(chances[~self._has_choices[rows]].sum())
-            majorities[f"always {letter}"] = (letters[letter] + guessed) / len(rows)
+        majorities = {"majority label": int(np.bincount(self._labels[rows]).max()) / len(rows)}
+        positions = self._letters[rows]
+        if len(counts := np.bincount(positions[positions >= 0])):
+            guessed = chances[positions < 0].sum()
+            majorities[f"always {LETTERS[counts.argmax()]}"] = float(counts.max() + guessed) / len(rows)
         return majorities | scores
 
     def best(self, rows: Rows) -> Shortcut:
         sources = self._sources[rows]
-        parts = [rows[sources == source] for source in sorted(set(sources))]
+        parts = [rows[sources == source] for source in np.unique(sources)]
         bests = [max(self.scores(part).items(), key=lambda scored: round(scored[1], 9)) for part in parts]
         rules = {rule for rule, _ in bests}
         accuracy = sum(score * len(part) for (_, score), part in zip(bests, parts, strict=True)) / len(rows)
         return Shortcut(rules.pop() if len(rules) == 1 else PER_SOURCE, accuracy)
 
+    def on_pairs(self, pairs: Sequence[Sequence[int]]) -> tuple[float | None, Shortcut]:
+        """Chance and the best fixed rule, where a pair scores only if all its rows do."""
+        rows, starts = np.concatenate(pairs), np.cumsum([0, *map(len, pairs[:-1])])
+        chances = np.nan_to_num(self._chances[rows])[:, None]
+        credits = np.where(np.isnan(self._rule_credits[rows]), chances, self._rule_credits[rows])
+        chance, *scores = np.multiply.reduceat(np.hstack([chances, credits]), starts).mean(axis=0).tolist()
+        best = max(map(Shortcut, _FIXED_RULES, scores), key=lambda shortcut: round(shortcut.accuracy, 9))
+        return None if self.chance(rows) is None else chance, best
 
-def _credits(example: Example) -> list[float]:
+
+# Cached, since the runs of a report answer the same questions.
+@lru_cache(maxsize=2**15)
+def _credits(story: tuple[str, ...], asked: str, offered: tuple[str, ...], answer: str) -> tuple[float, ...]:
     """The expected score of an even guess, then of each fixed rule. NaN where there is nothing to guess from."""
-    offered = example.choices or example.candidates
-    text, options, label = _words(example.question), [_words(option) for option in offered], _words(example.answer)
-    question = _Question(text, options, [len(option) for option in offered], _places(example.story, text, options))
+    text, options, label = _words(asked), [_words(option) for option in offered], _words(answer)
+    question = _Question(text, options, [len(option) for option in offered], _places(story, text, options))
     guesses = [options, *(rule(question) for rule in _FIXED_RULES.values())]
-    return [each.count(label) / len(each) if each else np.nan for each in guesses]
+    return tuple(each.count(label) / len(each) if each else np.nan for each in guesses)
 
 
-def _places(story: list[str], question: str, options: list[str]) -> list[str]:
+def _places(story: Sequence[str], question: str, options: list[str]) -> list[str]:
     """The first and last option that the story names with the thing asked about or, failing that, at all."""
     units = [_words(unit) for unit in story]
     whole = "".join(units)
@@ -148,8 +161,8 @@ def _thing_asked_about(question: str, story: str) -> str:
     return thing
 
 
-def _letter_of_label(example: Example) -> str:
-    return LETTERS[example.choices.index(example.answer)] if example.answer in example.choices else ""
+def _position_of_label(example: Example) -> int:
+    return example.choices.index(example.answer) if example.answer in example.choices else -1
 
 
 @lru_cache(maxsize=2**16)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from timehc_trl.evaluation.comparisons import Difference
-from timehc_trl.evaluation.intervals import Interval
+from timehc_trl.evaluation.intervals import Interval, accuracy_interval
 from timehc_trl.evaluation.report.runs import Run, plain_runs_for
 from timehc_trl.evaluation.report.summary_tables import ALL
 from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table
@@ -53,7 +53,10 @@ def gap_table(runs: Sequence[Run]) -> Table:
         rows = []
         for source, at in parts:
             gap = Difference.of(plain_correct[at] - scorer.correct[at], scorer.stories[at])
-            accuracies = [Number(float(correct[at].mean())) for correct in (plain_correct, scorer.correct)]
+            accuracies = [
+                Number(float(correct.mean()), "share", accuracy_interval(correct, scorer.stories[at]), gap.n)
+                for correct in (plain_correct[at], scorer.correct[at])
+            ]
             cells: list[Cell] = [Number(gap.n, "count"), *accuracies, difference_number(*gap[:3])]
             rows.append(Row(source, cells, "total" if at is scorer.all_rows else "run"))
         sections.append(Section(f"{GAPS.get(control.control or '', 'Gap')}: {plain.name} − {control.name}", rows))

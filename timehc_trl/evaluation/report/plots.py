@@ -4,8 +4,10 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -45,12 +47,14 @@ _STYLE: Any = {
 }
 
 
-class Plot(NamedTuple):
+@dataclass(frozen=True)
+class Plot:
     key: str
     title: str
     caption: str
     figure: Figure
 
+    @cached_property
     def svg(self) -> bytes:
         output = io.BytesIO()
         with _styled():
@@ -75,7 +79,7 @@ Styles = dict[Run, dict[str, Any]]
 
 def _accuracy(runs: Sequence[Run], styles: Styles) -> Plot:
     sources, left_out = _largest(_sources(runs))
-    figure, panels = _panels(sources, 0.6 + 0.26 * len(runs), sharey=True)
+    figure, panels = _panels(sources, 0.6 + 0.26 * len(runs))
     for source, axes in zip(sources, panels, strict=True):
         for height, run in enumerate(runs):
             if not (scores := run.scorer.summary["by_source"].get(source)):
@@ -104,7 +108,7 @@ def _depth(runs: Sequence[Run], styles: Styles) -> Plot | None:
     sources, left_out = _largest({each: sizes[each] for each in curves if max(map(len, curves[each].values())) > 1})
     if not sources:
         return None
-    figure, panels = _panels(sources, 2.7, sharey=True)
+    figure, panels = _panels(sources, 2.7)
     for source, axes in zip(sources, panels, strict=True):
         for at, (run, by_depth) in enumerate(curves[source].items()):
             depths, scores = np.array(list(by_depth)), list(by_depth.values())
@@ -124,7 +128,7 @@ def _depth(runs: Sequence[Run], styles: Styles) -> Plot | None:
 
 def _modes(runs: Sequence[Run]) -> Plot:
     sources, left_out = _largest(_sources(runs))
-    figure, panels = _panels([run.name for run in runs], 0.6 + 0.24 * len(sources), sharey=True)
+    figure, panels = _panels([run.name for run in runs], 0.6 + 0.24 * len(sources))
     for run, axes in zip(runs, panels, strict=True):
         by_source, start = run.scorer.summary["by_source"], np.zeros(len(sources))
         for form, colour in _FORM_COLOURS.items():
@@ -141,7 +145,7 @@ def _tokens(runs: Sequence[Run], styles: Styles) -> Plot | None:
     sources, left_out = _largest(_sources(counted))
     if not sources:
         return None
-    figure, panels = _panels(sources, 2.4, sharey=True)
+    figure, panels = _panels(sources, 2.4)
     drawn = []
     for source, axes in zip(sources, panels, strict=True):
         for run in counted:
@@ -159,7 +163,7 @@ def _tokens(runs: Sequence[Run], styles: Styles) -> Plot | None:
         axes.xaxis.set_major_locator(LogLocator(subs=(1,) if max(drawn) > 300 * min(drawn) else (1, 3)))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-        _percent_heights(axes, "mean tokens a question")
+        _percent_heights(axes, "mean tokens")
     _legend(figure, [Line2D([], [], linestyle="", **styles[run]) for run in counted], [run.name for run in counted])
     caption = "What each run's accuracy costs. A line follows one run as votes or waits are added."
     return Plot("tokens", "Accuracy against tokens", caption + left_out, figure)
@@ -183,11 +187,12 @@ def _largest(sizes: dict[str, int]) -> tuple[list[str], str]:
     return sources, f" The {len(sources)} largest of {len(sizes)} sources are shown." * (len(sources) < len(sizes))
 
 
-def _panels(titles: Sequence[str], panel_height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
+def _panels(titles: Sequence[str], panel_height: float) -> tuple[Figure, list[Axes]]:
     rows = ceil(len(titles) / 4)
     columns = ceil(len(titles) / rows)
     figure = Figure((min(_WIDTH, 3.5 + 3 * columns), 0.5 + rows * panel_height), layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    spacing = {"hspace": 0.08, "wspace": 0.06}
+    panels = list(figure.subplots(rows, columns, squeeze=False, sharey=True, gridspec_kw=spacing).flat)
     for spare in panels[len(titles) :]:
         spare.remove()
     for title, axes in zip(titles, panels, strict=False):

@@ -13,12 +13,14 @@ def run_table(runs: Sequence[Run]) -> Table:
     rows = []
     for run in runs:
         settings = run.settings
-        decoding = settings and (f"temperature {settings.temperature:g}" if settings.temperature else "greedy")
-        how = [settings and settings.paradigm, decoding, run.scaling, run.control and f"{run.control} control"]
+        how = [run.scaling, f"{run.control} control" if run.control else ""]
+        if settings:
+            decoding = f"temperature {settings.temperature:g}" if settings.temperature else "greedy"
+            how[:0] = [settings.paradigm, decoding, f"up to {settings.max_new_tokens} tokens"]
         cells: list[Cell] = [
             Number(len(run.scorer.predictions), "count"),
             settings.model_name_or_path if settings else None,
-            ", ".join(part for part in how if isinstance(part, str) and part) or None,
+            ", ".join(filter(None, how)) or None,
             ", ".join(run.scorer.summary["by_split"]) or (settings.dataset_name if settings else None) or None,
         ]
         rows.append(Row(run.name, cells))

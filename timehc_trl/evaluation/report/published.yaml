@@ -41,6 +41,7 @@
   rows:
     Qwen2.5-7B-Instruct-1M: [0.6, 0.29, 0.26, 0.65, 0.68, 0.5]
     Majority voting, N = 8: [0.71, 0.22, 0.2, 0.75, 0.56, 0.49]
+    # The average is as printed; these five come to 0.592.
     Long-thought SFT: [0.89, 0.55, 0.42, 0.7, 0.4, 0.6]
     Budget forcing, M = 1: [0.9, 0.58, 0.49, 0.68, 0.44, 0.62]
   differences:

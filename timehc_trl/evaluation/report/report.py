@@ -1,6 +1,8 @@
 """The report itself: runs in, and the same tables out in every format."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +36,18 @@ DEFAULT_REPLIES = 200
 _TEXT_FORMATS = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Predictions hold no cycles, and the search for some took a third of the time to read and score them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Report:
     """Tables and plots for one or more runs. As the last line of a notebook cell, it displays itself.
 
@@ -49,6 +63,7 @@ class Report:
         replies: How many example replies to include, each with its story.
     """
 
+    @_collector_paused()
     def __init__(
         self,
         runs: Sources,
@@ -129,7 +144,7 @@ class Report:
             return _TEXT_FORMATS[format](list(self.tables.values()), self.cautions)
         from timehc_trl.evaluation.report.page import to_page
 
-        return to_page(list(self.tables.values()), self.cautions, self._draw(), self._replies)
+        return to_page(list(self.tables.values()), self.cautions, self._plots, self._replies)
 
     def save(self, output_dir: Folder, *, overwrite: bool = False) -> list[Path]:
         """Write report.html, .md, .csv and .tex. If one is already there, write none, unless `overwrite` is set."""
@@ -149,11 +164,15 @@ class Report:
     def _repr_html_(self) -> str:
         from timehc_trl.evaluation.report.page import to_fragment
 
-        return to_fragment(list(self.tables.values()), self.cautions, self._draw())
+        return to_fragment(list(self.tables.values()), self.cautions, self._plots)
 
     @cached_property
     def _replies(self) -> list[tuple[Run, Prediction]]:
         return choose_replies(self._runs, self._reply_count)
+
+    @cached_property
+    def _plots(self) -> list["Plot"]:
+        return self._draw()
 
     def _draw(self) -> list["Plot"]:
         # matplotlib takes a second to import, which a table in the terminal should not wait for.

@@ -16,7 +16,7 @@ _ACCURACY_COLUMNS = ["n", "Accuracy", "Chance", "Best shortcut"]
 _FAILURES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
 
 
-def accuracy_number(scores: Scores) -> Number:
+def _accuracy(scores: Scores) -> Number:
     """An accuracy, marked if a shortcut might do as well."""
     doubtful = "shortcut" in scores and scores["interval"][0] <= scores["shortcut"]["accuracy"]
     return Number(scores["accuracy"], "share", scores["interval"], scores["n"], mark=BELOW_SHORTCUT * doubtful)
@@ -36,7 +36,7 @@ def depth_table(summaries: Summaries) -> Table:
     ]
     mixed = any(len(summary["by_source"]) > 1 for summary in summaries.values())
     note = "Each depth pools the sources that have it, so a change with depth may be a change of source." * mixed
-    return Table("depths", "Accuracy by depth", "Depth", _ACCURACY_COLUMNS, sections, note)
+    return Table("depths", "Depths, pooled", "Depth", _ACCURACY_COLUMNS, sections, note)
 
 
 def task_table(summaries: Summaries) -> Table:
@@ -77,12 +77,13 @@ def mode_table(summaries: Summaries) -> Table:
 
 def pair_table(summaries: Summaries) -> Table:
     rows = [
-        Row(name or ALL, [Number(pairs["n"], "count"), accuracy_number(pairs)])
+        Row(name or "Order pairs", _accuracy_cells(pairs))
         for name, summary in summaries.items()
         if (pairs := summary["overall"].get("pairs"))
     ]
     note = "A pair tells the same events in two orders, with two answers. One answer given to both orders scores 0."
-    return Table("pairs", "Order pairs", "Run", ["Pairs", "Both right"], [Section("", rows)] if rows else [], note)
+    columns = ["Pairs", "Both right", "Chance", "Best shortcut"]
+    return Table("pairs", "Order pairs", "Run", columns, [Section("", rows)] if rows else [], note)
 
 
 def scaling_table(summaries: Summaries) -> Table:
@@ -99,7 +100,7 @@ def scaling_table(summaries: Summaries) -> Table:
 def _stage_row(stage: Scores, step: str) -> Row:
     count = stage[f"{step}s"]
     flips = [Number(stage[flip], "count") for flip in ("wrong_to_right", "right_to_wrong")]
-    return Row(f"{count} {step}{'s' * (count != 1)}", [accuracy_number(stage), *flips, _tokens(stage)])
+    return Row(f"{count} {step}{'s' * (count != 1)}", [_accuracy(stage), *flips, _tokens(stage)])
 
 
 def _by_source(name: str, summary: Mapping[str, Any], cells: Callable[[Scores], list[Cell]]) -> Section:
@@ -108,13 +109,9 @@ def _by_source(name: str, summary: Mapping[str, Any], cells: Callable[[Scores], 
 
 
 def _accuracy_cells(scores: Scores) -> list[Cell]:
-    return [Number(scores["n"], "count"), accuracy_number(scores), *baseline_cells(scores)]
-
-
-def baseline_cells(scores: Scores) -> list[Cell]:
-    """Chance, then the best shortcut."""
     chance = None if scores["chance"] is None else Number(scores["chance"])
-    return [chance, Number(scores["shortcut"]["accuracy"], note=scores["shortcut"]["rule"])]
+    shortcut = Number(scores["shortcut"]["accuracy"], note=scores["shortcut"]["rule"])
+    return [Number(scores["n"], "count"), _accuracy(scores), chance, shortcut]
 
 
 def _tokens(scores: Scores) -> Cell:

@@ -27,15 +27,12 @@ def print_summary(summary: Mapping[str, Any], console: Console | None = None) ->
     accuracy = summary_tables.source_table(run)
     if len(summary["by_source"]) == 1:
         accuracy = replace(accuracy, sections=accuracy.sections + summary_tables.depth_table(run).sections)
-    print_table(replace(accuracy, title=""), console)
+    sections = accuracy.sections + summary_tables.pair_table(run).sections
+    print_table(replace(accuracy, title="", sections=sections), console)
     for table in (summary_tables.outcome_table(run), summary_tables.scaling_table(run)):
         print_table(replace(table, title="", note=""), console)
-    overall = summary["overall"]
-    shares = ", ".join(f"{share:.0%} {form}" for form, share in overall["modes"].items() if share)
+    shares = ", ".join(f"{share:.0%} {form}" for form, share in summary["overall"]["modes"].items() if share)
     console.print(Text(f"Modes: {shares}."))
-    if pairs := overall.get("pairs"):
-        both = summary_tables.accuracy_number(pairs)
-        console.print(Text(f"Order pairs with both orders right: {both.text} {both.detail} of {pairs['n']:,}."))
 
 
 def print_table(table: Table, console: Console) -> None:

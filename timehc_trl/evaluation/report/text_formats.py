@@ -55,6 +55,7 @@ def _markdown_cell(cell: Cell) -> str:
 def to_csv(tables: Sequence[Table], cautions: Sequence[str]) -> str:
     """One line a cell, with shares from 0 to 1 and unrounded but for floating-point dust."""
     records: list[dict[str, str | float | None]] = [{"table": "cautions", "text": caution} for caution in cautions]
+    records += ({"table": "notes", "row": table.key, "text": table.note} for table in tables if table.note)
     for table in tables:
         for section in table.sections:
             for row in section.rows:
