@@ -6,6 +6,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.sampling.lively import REQUESTS, generated, sampled, save_adapter, save_lively_model
+from timehc_trl.sampling import lean_steps
 from timehc_trl.sampling.loading import ModelSettings, load_sampler
 from timehc_trl.sampling.sampler import Completion, SamplingSettings
 from timehc_trl.sampling.transformers_sampler import TransformersSampler, weights_fingerprint
@@ -34,11 +35,20 @@ def expected(model, tokenizer, requests=REQUESTS):
     ]
 
 
-@pytest.mark.parametrize(("model_type", "config"), [("qwen2", {}), ("mistral", {"sliding_window": 12}), ("gpt2", {})])
-def test_batches_with_a_shared_start_and_early_ends_match_plain_generate(tmp_path, model_type, config):
+@pytest.mark.parametrize(
+    ("model_type", "config"),
+    [
+        ("qwen2", {"num_attention_heads": 4, "num_key_value_heads": 2}),
+        ("mistral", {"sliding_window": 12}),
+        ("gpt2", {}),
+    ],
+)
+def test_batches_with_a_shared_start_and_early_ends_match_plain_generate(tmp_path, monkeypatch, model_type, config):
+    monkeypatch.setattr(lean_steps, "_SPARE_TOKENS", 2)
     model, tokenizer = load(save_lively_model(tmp_path, model_type, **config))
-    model.generation_config.eos_token_id = list(range(2, 512, 12))
+    model.generation_config.eos_token_id = list(range(2, 400, 12))
     requests = [replace(request, max_new_tokens=4 + at % 5) for at, request in enumerate(REQUESTS)]
+    assert lean_steps.has_plain_attention(model) == (model_type != "mistral")
     wanted = expected(model, tokenizer, requests)
     assert {each[0].finish_reason for each in wanted} == {"stop", "length"}
     assert sampled(TransformersSampler(model, tokenizer, batch_size=5), requests, GREEDY) == wanted
@@ -85,6 +95,7 @@ def test_a_model_in_training_is_left_as_it_was(folder):
         assert result == wanted[index]
         assert torch.is_grad_enabled()
     assert model.training
+    assert model.config._attn_implementation == "sdpa"
     assert weights_fingerprint(model) == before
 
 

@@ -30,7 +30,7 @@ def folder(tmp_path_factory):
     path = Path(save_lively_model(tmp_path_factory.mktemp("long"), max_position_embeddings=1_010_000))
     chunks = {"chunk_size": 262144, "local_size": 8192, "original_max_position_embeddings": 262144}
     update(path / "config.json", dual_chunk_attention_config=chunks)
-    update(path / "generation_config.json", repetition_penalty=3.0, eos_token_id=list(range(2, 512, 24)))
+    update(path / "generation_config.json", repetition_penalty=3.0, eos_token_id=list(range(2, 400, 20)))
     return str(path)
 
 

@@ -50,7 +50,7 @@ def even_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Ite
         raise InputError(f"limit is {limit}; it must be at least 1")
     groups: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for example, _ in items:
-        key = (example.story_id, example.question) if example.order_pair else (example.id,)
+        key: tuple[str, ...] = (example.story_id, example.question) if example.order_pair else (example.id,)
         groups[example.source][key].append(example.id)
     turns = []
     for source, by_key in groups.items():

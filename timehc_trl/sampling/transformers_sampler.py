@@ -8,15 +8,17 @@ import hashlib
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, DynamicCache, DynamicLayer, TopKLogitsWarper, TopPLogitsWarper
+from transformers import AutoModelForCausalLM, TopKLogitsWarper, TopPLogitsWarper
 
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
 from timehc_trl.sampling.checkpoint import Checkpoint
+from timehc_trl.sampling.lean_steps import has_plain_attention, roomy_cache, step_attention
 from timehc_trl.sampling.loading import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Request, Result, SamplingSettings
 from timehc_trl.task.errors import InputError
@@ -102,7 +104,8 @@ class TransformersSampler:
             return
         # The votes on one question read its prompt once.
         distinct = {row.request: row.prompt.ids for row in rows}
-        logits, cache, mask = self._read_prompts(list(distinct.values()))
+        plain = has_plain_attention(self._model)
+        logits, cache, mask = self._read_prompts(list(distinct.values()), plain)
         keep = [list(distinct).index(row.request) for row in rows]
         logits = logits[keep]
         while True:
@@ -118,27 +121,24 @@ class TransformersSampler:
                 cache.reorder_cache(torch.tensor(keep, device=mask.device))
                 mask, keep = mask[keep], list(range(len(rows)))
             mask = torch.cat([mask, mask.new_ones(len(rows), 1)], dim=1)
-            logits, cache = self._forward([row.new_ids[-1:] for row in rows], mask, cache)
+            with step_attention(self._model) if plain else nullcontext():
+                logits, cache = self._forward([row.new_ids[-1:] for row in rows], mask, cache)
 
-    def _read_prompts(self, prompts: list[Sequence[int]]) -> tuple[torch.Tensor, Any, torch.Tensor]:
+    def _read_prompts(self, prompts: list[Sequence[int]], plain: bool) -> tuple[torch.Tensor, Any, torch.Tensor]:
         """The first logits, the cache and the mask. What all the prompts begin with is computed once."""
-        device, cache = self._model.device, None
+        device = self._model.device
+        cache: Any = roomy_cache(self._model) if plain else None
         lists = [list(ids) for ids in prompts]
-        shared = _shared_length(lists) if len(lists) > 1 and self._can_pad_inside() else 0
+        # The padding then follows the shared part, where it would use up a sliding window or disturb a recurrent state.
+        shared = _shared_length(lists) if len(lists) > 1 and plain else 0
         if shared:
-            _, cache = self._forward([lists[0][:shared]], torch.ones(1, shared, dtype=torch.long, device=device), None)
+            self._forward([lists[0][:shared]], torch.ones(1, shared, dtype=torch.long, device=device), cache)
             cache.reorder_cache(torch.zeros(len(lists), dtype=torch.long, device=device))
         width = max(map(len, lists))
         mask = [[1] * shared + [0] * (width - len(ids)) + [1] * (len(ids) - shared) for ids in lists]
         padded = [[0] * (width - len(ids)) + ids[shared:] for ids in lists]
         attended = torch.tensor(mask, device=device)
         return *self._forward(padded, attended, cache), attended
-
-    def _can_pad_inside(self) -> bool:
-        """Padding after the shared part would use up a sliding window, or disturb a recurrent state."""
-        config = self._model.config
-        layers = DynamicCache(config=config).layers
-        return config._attn_implementation == "sdpa" and all(type(layer) is DynamicLayer for layer in layers)
 
     def _forward(self, ids: list[list[int]], mask: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
         output = self._model(
