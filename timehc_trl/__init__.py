@@ -5,11 +5,26 @@ from typing import Any
 
 # Imported on first use, so that `timehc --help` and the data commands start without torch.
 _MODULE_OF = {
+    "AnswerAccuracy": "evaluation.metric",
     "Example": "task.example",
     "InputError": "task.errors",
+    "Report": "evaluation.report",
+    "StorySettings": "data.stories",
+    "TimeHCConfig": "training.config",
+    "TimeHCSFTConfig": "training.sft",
+    "TimeHCSFTTrainer": "training.sft",
+    "TimeHCTrainer": "training.trainer",
     "accuracy_reward": "task.rewards",
+    "evaluate_model": "evaluation.run",
     "format_reward": "task.rewards",
+    "generate_examples": "data.stories",
     "is_correct": "task.answers",
+    "load_examples": "data.loading",
+    "push_dataset": "training.hub",
+    "push_model": "training.hub",
+    "rescore": "evaluation.rescoring",
+    "shuffled_twin": "task.shuffle",
+    "temporal_reward": "task.rewards",
 }
 __all__ = sorted(_MODULE_OF)
 

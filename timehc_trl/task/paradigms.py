@@ -35,9 +35,11 @@ class Paradigm:
     def parse(self, text: str) -> Reply:
         """Read a reply the way this paradigm's model was taught to write it."""
         reply = parse_reply(text)
-        if self.modes or reply.answer is not None or not text.strip():
+        # Under a template that opens `<think>` itself, the answer is what follows the block.
+        bare = text.rpartition("</think>")[2].strip()
+        if self.modes or reply.answer is not None or not bare:
             return reply
-        return Reply("intuitive", "", text.strip(), None)
+        return Reply("intuitive", "", bare, None)
 
     def target(self, answer: str, reasoning: str = "") -> str:
         """The reply that SFT teaches: the paradigm's first format."""

@@ -1,0 +1,69 @@
+import random
+
+import pytest
+
+from timehc_trl.task.paradigms import PARADIGMS
+from timehc_trl.task.replies import MODES, parse_reply, prefilled_tag, write_reply
+
+SOCIAL = "social context understanding"
+
+
+@pytest.mark.parametrize(
+    ("text", "mode", "answer", "problem"),
+    [
+        (" <answer> box </answer>\n", "intuitive", "box", None),
+        ("<think>a\nb</think>\n<answer>box</answer>", "deliberate", "box", None),
+        (f"<{SOCIAL}>a</{SOCIAL}><answer>box</answer>", "surface", "box", None),
+        ("box", None, None, "no_answer"),
+        ("<think>a</think>", None, None, "no_answer"),
+        ("<answer>box", None, None, "unclosed_tag"),
+        ("a</think><answer>box</answer>", None, "box", "unclosed_tag"),
+        ("<answer>box</answer><answer>box</answer>", None, "box", "repeated_tag"),
+        ("<answer>box</answer><answer>jar</answer>", None, None, "repeated_tag"),
+        ("<think><answer>jar</answer></think><answer>box</answer>", None, "box", "repeated_tag"),
+        (f"<think>a</think><{SOCIAL}>b</{SOCIAL}><answer>box</answer>", None, "box", "repeated_tag"),
+        ("<answer>box</answer><think>a</think>", None, "box", "wrong_order"),
+        ("<answer>box</answer>.", None, "box", "stray_text"),
+        ("<think> </think><answer>box</answer>", None, "box", "empty_block"),
+        ("<answer></answer>", None, None, "empty_block"),
+    ],
+)
+def test_mode_answer_and_problem(text, mode, answer, problem):
+    reply = parse_reply(text)
+    assert (reply.mode, reply.answer, reply.problem) == (mode, answer, problem)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_reply_is_well_formed_exactly_when_it_is_what_we_would_write(seed):
+    draw = random.Random(seed)
+    pieces = ["<answer>", "</answer>", "<think>", "</think>", f"<{SOCIAL}>", f"</{SOCIAL}>", "x", " ", "\n"]
+    for _ in range(500):
+        parts = write_reply(draw.choice(MODES), "|x|", "|x|").replace(">", ">|").replace("<", "|<").split("|")
+        for _ in range(draw.randrange(3)):
+            parts[draw.randrange(len(parts))] = draw.choice(pieces)
+        text = "".join(parts)
+        reply = parse_reply(text)
+        rewritten = [write_reply(mode, reply.answer, reply.reasoning) for mode in MODES if reply.answer]
+        same = [each for each in rewritten if "".join(each.split()) == "".join(text.split())]
+        has_content = text.count("<") == 2 or bool(reply.reasoning)
+        assert (reply.mode is not None) == (bool(same) and has_content), text
+        assert (reply.mode is None) != (reply.problem is None)
+
+
+@pytest.mark.parametrize("unit", ["<think>", "<answer>", "</answer>", "<", " ", "<answer>a</answer><think>"])
+def test_a_hostile_megabyte_is_just_malformed(unit):
+    assert parse_reply(unit * (1_000_000 // len(unit))).mode is None
+
+
+def test_only_a_tag_that_ends_the_prompt_is_a_prefill():
+    assert prefilled_tag("Use <think> tags.<|assistant|><think>\n") == "<think>\n"
+    assert prefilled_tag("Use <think> tags.<|assistant|>") == ""
+
+
+@pytest.mark.parametrize("paradigm", PARADIGMS.values(), ids=PARADIGMS)
+def test_every_paradigm_reads_back_what_it_teaches(paradigm):
+    assert paradigm.parse(paradigm.target("box", "It moved.")).answer == "box"
+
+
+def test_a_bare_answer_follows_a_block_that_the_template_opened():
+    assert PARADIGMS["direct_sft"].parse("<think>\n</think>\nbox").answer == "box"

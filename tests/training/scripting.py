@@ -1,0 +1,93 @@
+"""Trainers on tiny models whose replies are scripted where TRL hands prompts to its sampler."""
+
+from collections import Counter
+from contextlib import contextmanager
+from functools import cache
+from unittest.mock import patch
+
+import torch
+from accelerate.utils import gather_object
+from transformers import TrainerCallback
+from trl import GRPOTrainer
+
+from timehc_trl import Example, TimeHCConfig
+
+RIGHT, WRONG = "<answer>box</answer>", "<answer>jar</answer>"
+SLOPPY_RIGHT, SLOPPY_WRONG = "So <answer>box</answer>", "no idea"
+
+
+def story(name, **fields):
+    units = [f"{name} came in.", f"{name} hid a pear in the jar.", f"{name} moved it to the box.", f"{name} left."]
+    known = {"story": units, "question": f"Where is the pear, {name}?", "choices": ["jar", "box"], "answer": "box"}
+    return Example(id=name, **known | fields)
+
+
+def group(right, size=8):
+    return [RIGHT] * right + [WRONG] * (size - right)
+
+
+def config(folder, config_class=TimeHCConfig, **settings):
+    quiet = {"save_strategy": "no", "logging_steps": 1, "disable_tqdm": True, "use_cpu": True, "bf16": False}
+    small = {"max_steps": 1, "max_completion_length": 8, "gradient_checkpointing": False, "shuffle_dataset": False}
+    if config_class is TimeHCConfig:
+        small["system_prompt"] = "Pick one of three modes."
+    return config_class(output_dir=str(folder), **quiet | small | settings)
+
+
+class Script:
+    """For each example, the replies to its story in order and to any other order of it."""
+
+    def __init__(self, cases):
+        self.cases = {case[0].question: case for case in cases}
+        self.examples = [example for example, _, _ in self.cases.values()]
+        self.calls = []
+
+    @contextmanager
+    def playing(self):
+        with patch.object(GRPOTrainer, "_generate_single_turn", lambda *arguments: self._generate(*arguments)):
+            yield self
+
+    def _generate(self, trainer, prompt_ids, *_):
+        tokenizer = trainer.processing_class
+        decode, encode = cache(lambda ids: tokenizer.decode(list(ids))), cache(tokenizer.encode)
+        self.calls.append([decode(tuple(ids)) for ids in prompt_ids])
+        # A group may start on the process before this one.
+        earlier = gather_object([self.calls[-1]])[: trainer.accelerator.process_index]
+        seen = Counter(prompt for prompts in earlier for prompt in prompts)
+        replies = []
+        for prompt in self.calls[-1]:
+            example, ordered, twin = self.cases[prompt.partition("Question: ")[2].splitlines()[0]]
+            texts = ordered if "\n".join(example.story) in prompt else twin
+            replies.append([*encode(texts[seen[prompt] % len(texts)]), tokenizer.eos_token_id])
+            seen[prompt] += 1
+        return replies, None, None
+
+
+class Gradients(TrainerCallback):
+    """The whole gradient at each optimizer step."""
+
+    def __init__(self):
+        self.steps = []
+
+    def on_pre_optimizer_step(self, args, state, control, model, **kwargs):
+        self.steps.append(torch.cat([each.grad.flatten() for each in model.parameters() if each.grad is not None]))
+
+
+def relative_error(ours, theirs):
+    assert theirs.norm() > 0
+    return ((ours - theirs).norm() / theirs.norm()).item()
+
+
+def trained_advantages(trainer):
+    """Train, and return the advantages of the last generation as the loss got them, in the order of the replies."""
+    seen = []
+    original = type(trainer)._generate_and_score_completions
+
+    def spy(self, inputs):
+        batch = original(self, inputs)
+        seen.append(batch["advantages"].tolist())
+        return batch
+
+    with patch.object(type(trainer), "_generate_and_score_completions", spy):
+        trainer.train()
+    return seen[-1]

@@ -1,0 +1,79 @@
+"""The default run: a small model, easy generated stories, and held-out accuracy before and after GRPO."""
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from timehc_trl.data.stories import StorySettings, generate_examples
+from timehc_trl.evaluation.comparisons import paired_difference
+from timehc_trl.evaluation.run import evaluate_model
+from timehc_trl.evaluation.run_folder import Evaluation
+from timehc_trl.evaluation.shortcuts import best_shortcut
+from timehc_trl.task.example import Example
+
+DATASET = "quickstart"
+"""The `dataset_name` that stands for these stories."""
+STORIES = StorySettings(
+    people=2,
+    rooms=1,
+    objects=2,
+    containers=3,
+    choices=0,
+    min_events=3,
+    max_events=4,
+    max_depth=0,
+    event_kinds=["moves"],
+)
+TRAIN_SIZE, TEST_SIZE = 1000, 200
+OUTPUT_DIR = "outputs/quickstart"
+NOTICE = """\
+This is the quickstart: a small model on easy generated stories, in minutes on a CPU. It is not the paper's experiment,
+which is:  timehc data prepare --output_dir data/paper
+           accelerate launch --config_file accelerate_configs/zero3.yaml recipes/timehc_grpo.py --config paper/timehc"""
+
+
+@dataclass(frozen=True)
+class Quickstart:
+    train: list[Example]
+    test: list[Example]
+    """Other stories, with names, objects and wordings that training never shows."""
+
+    @classmethod
+    def generate(cls, seed: int) -> "Quickstart":
+        sizes = {"train": TRAIN_SIZE, "test": TEST_SIZE}
+        return cls(*(list(generate_examples(size, STORIES, seed=seed, split=name)) for name, size in sizes.items()))
+
+    def score(self, trainer: Any) -> Evaluation:
+        return evaluate_model(
+            trainer.model,
+            self.test,
+            tokenizer=trainer.processing_class,
+            paradigm=trainer.args.paradigm,
+            system_prompt=trainer.args.system_prompt,
+            max_new_tokens=trainer.args.max_completion_length,
+            batch_size=25,
+            progress=trainer.is_world_process_zero(),
+        )
+
+    def table(self, before: Evaluation, after: Evaluation) -> str:
+        overall = [evaluation.summary["overall"] for evaluation in (before, after)]
+        gain, rule = paired_difference(after.predictions, before.predictions), best_shortcut(self.test)
+        rows = [
+            ("", "accuracy", "95% interval"),
+            ("Before GRPO", f"{before.accuracy:.1%}", "{:.1%} to {:.1%}".format(*overall[0]["interval"])),
+            ("After GRPO", f"{after.accuracy:.1%}", "{:.1%} to {:.1%}".format(*overall[1]["interval"])),
+            ("Paired gain", f"{gain.difference:+.1%}", "{:+.1%} to {:+.1%}".format(*gain.interval)),
+            ("Chance", f"{overall[0]['chance']:.1%}", ""),
+            ("Best shortcut", f"{rule.accuracy:.1%}", f"({rule.rule})"),
+        ]
+        heading = f"Greedy replies to {len(self.test)} questions on held-out stories"
+        return "\n".join(["", heading, *(f"{name:<14}{value:>9}   {note}".rstrip() for name, value, note in rows)])
+
+
+def free_output_dir(args: Any) -> str:
+    """A second quickstart gets a folder of its own, unless it is told what to do with the first."""
+    if args.output_dir != OUTPUT_DIR or args.resume_from_checkpoint or args.overwrite_output_dir:
+        return args.output_dir
+    names = (OUTPUT_DIR if number == 1 else f"{OUTPUT_DIR}-{number}" for number in count(1))
+    return next(name for name in names if not Path(name).exists())

@@ -1,0 +1,112 @@
+"""`timehc train grpo` and `timehc train sft`."""
+
+import signal
+import sys
+from typing import Any
+
+from trl import ModelConfig, get_peft_config, get_quantization_config
+
+from timehc_trl.commands import quickstart
+from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, import_rewards, parse
+from timehc_trl.data.loading import has_split, load_examples, parse_columns
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.example import Example
+from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.dry_run import describe_grpo, describe_sft
+from timehc_trl.training.plan import load_validation, plan_grpo
+from timehc_trl.training.run_folder import starting_point
+from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
+from timehc_trl.training.trainer import TimeHCTrainer
+from timehc_trl.training.warmup import check_warmup, warm_up_format, warmup_folder
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def train_grpo(argv: list[str]) -> None:
+    flags, model_flags, args = parse("grpo", GRPOFlags, TimeHCConfig, argv, default_recipe="quickstart")
+    model, options = _model(model_flags, args)
+    demo = quickstart.Quickstart.generate(args.seed) if flags.dataset_name == quickstart.DATASET else None
+    if demo:
+        _say(args, quickstart.NOTICE)
+        args.output_dir = quickstart.free_output_dir(args)
+    train, validation = (demo.train, None) if demo else _examples(flags, args)
+    rewards = import_rewards(flags.reward_funcs)
+    plan = plan_grpo(model, args, train, validation, reward_funcs=rewards, peft_config=options["peft_config"])
+    if flags.format_warmup_steps:
+        check_warmup(flags.format_warmup_steps, args)
+        # What the trainer will record, so that a resumed run is compared with the right one.
+        plan.record["started_from"] = str(warmup_folder(args).resolve())
+        plan.record["settings"].update(adapter=None, revision=None)
+    starting_point(args, plan.record, args.resume_from_checkpoint)
+    if flags.dry_run:
+        _say(args, describe_grpo(plan, args, model, options["peft_config"]))
+        return
+
+    if flags.format_warmup_steps:
+        _say(args, f"Format warm-up: {flags.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
+        rate = flags.format_warmup_learning_rate
+        warmup = warm_up_format(model, plan.train.examples, args, flags.format_warmup_steps, rate, **options)
+        _stop_if_terminated(warmup is None, args)
+        model, options["peft_config"] = str(warmup), None
+        args.model_init_kwargs.pop("revision", None)
+    trainer = TimeHCTrainer(model, rewards, args, train, validation, **options)
+    before = demo.score(trainer) if demo else None
+    _train(trainer, flags)
+    if demo and before:
+        _say(args, demo.table(before, demo.score(trainer)))
+
+
+def train_sft(argv: list[str]) -> None:
+    flags, model_flags, args = parse("sft", ScriptFlags, TimeHCSFTConfig, argv, default_recipe=None)
+    model, options = _model(model_flags, args)
+    train, validation = _examples(flags, args)
+    plan = plan_sft(model, args, train, validation, peft_config=options["peft_config"])
+    starting_point(args, plan.record, args.resume_from_checkpoint)
+    if flags.dry_run:
+        _say(args, describe_sft(plan, args, model, options["peft_config"]))
+    else:
+        _train(TimeHCSFTTrainer(model, args, train_dataset=train, eval_dataset=validation, **options), flags)
+
+
+def _model(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
+    """The model's name, and the trainer's arguments that TRL's model flags stand for."""
+    if flags.model_name_or_path is None:
+        _say(args, f"No --model_name_or_path was given, so the model is {SMALL_MODEL}.")
+    loading = {"revision": flags.model_revision, "attn_implementation": flags.attn_implementation, "dtype": flags.dtype}
+    given = {name: value for name, value in loading.items() if value is not None}
+    args.model_init_kwargs = given | (args.model_init_kwargs or {})
+    # The flag is text, in which "false" would name a folder.
+    resume = args.resume_from_checkpoint
+    args.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
+    options = {"peft_config": get_peft_config(flags), "quantization_config": get_quantization_config(flags)}
+    return flags.model_name_or_path or SMALL_MODEL, options
+
+
+def _examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Example] | None]:
+    if not flags.dataset_name:
+        raise InputError("--dataset_name is missing: name a file, a Hub id or a folder from `timehc data prepare`")
+    columns = parse_columns(flags.columns or [])
+    train, held_out = load_examples(flags.dataset_name, columns=columns), flags.eval_dataset_name
+    if held_out is None and args.eval_strategy != "no" and has_split(flags.dataset_name, "validation"):
+        held_out = flags.dataset_name
+    return train, load_validation(held_out, columns) if held_out else None
+
+
+def _train(trainer: Any, flags: ScriptFlags) -> None:
+    trainer.plan.record["data"]["name"] = flags.dataset_name
+    trainer.train()
+    _stop_if_terminated(trainer.terminated, trainer.args)
+    trainer.save_state()
+    trainer.save_model()
+    _say(trainer.args, f"The model is in {trainer.args.output_dir}.")
+
+
+def _stop_if_terminated(terminated: bool, args: Any) -> None:
+    if terminated:
+        _say(args, "Stopped by SIGTERM after saving a checkpoint. Continue with --resume_from_checkpoint true.")
+        sys.exit(128 + signal.SIGTERM)
+
+
+def _say(args: Any, text: str) -> None:
+    if args.process_index == 0:
+        print(text, flush=True)

@@ -1,0 +1,128 @@
+"""GRPO's settings. The defaults are the paper's."""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+
+from trl import GRPOConfig
+
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.paradigms import get_paradigm
+from timehc_trl.task.rewards import TEMPORAL_ALPHA, TEMPORAL_MU
+from timehc_trl.training.run_config import RunConfig, launched_processes, new_default, require_one_of, require_whole
+
+PAPER_PROMPTS_PER_STEP = 8
+
+_default = partial(new_default, GRPOConfig)
+
+
+@dataclass
+class TimeHCConfig(RunConfig, GRPOConfig):
+    """A `GRPOConfig` with the method's fields, which counts a batch in prompts."""
+
+    paradigm: str = field(default="timehc", metadata={"help": "system1, system2, hc or timehc."})
+    prompts_per_step: int | None = field(
+        default=None,
+        metadata={"help": "Questions in an optimizer step, over all processes: 8 unless you set the accumulation."},
+    )
+    max_prompt_length: int = field(
+        default=1536, metadata={"help": "A longer prompt, chat template included, is dropped and counted."}
+    )
+    temporal_alpha: float = field(default=TEMPORAL_ALPHA, metadata={"help": "The bonus for a correct ordered reply."})
+    temporal_mu: float = field(
+        default=TEMPORAL_MU, metadata={"help": "The bonus is paid if ordered accuracy exceeds mu times the twin's."}
+    )
+    temporal_mode: str = field(
+        default="reward",
+        metadata={"help": "reward adds the bonus before a group is normalised, as in the paper; advantage, after."},
+    )
+    twins: str = field(
+        default="always", metadata={"help": "always, or when_needed: only where a twin could change an advantage."}
+    )
+    share_prompt: bool = field(
+        default=True, metadata={"help": "Read each prompt once per group. The update is the same."}
+    )
+
+    per_device_train_batch_size: int | None = field(
+        default=None, metadata={"help": "Replies in a forward pass on one device. By default one group, if it can."}
+    )
+    gradient_accumulation_steps: int | None = field(default=None, metadata={"help": "Derived from prompts_per_step."})
+
+    # From the paper.
+    learning_rate: float = _default("learning_rate", 3e-7)
+    beta: float = _default("beta", 0.001)
+    max_completion_length: int = _default("max_completion_length", 2048)
+    loss_type: str = _default("loss_type", "grpo")
+    use_bias_correction_kl: bool = _default("use_bias_correction_kl", False)
+    eval_strategy: str = _default("eval_strategy", "steps")
+    eval_steps: float | None = _default("eval_steps", 25)
+    # Ours, where the paper is silent.
+    num_train_epochs: float = _default("num_train_epochs", 1.0)
+    lr_scheduler_type: str = _default("lr_scheduler_type", "constant_with_warmup")
+    metric_for_best_model: str | None = _default("metric_for_best_model", "accuracy")
+    # TRL's sequence-level correction shrinks the gradients of long replies, which would favour the short modes.
+    vllm_importance_sampling_mode: str = _default("vllm_importance_sampling_mode", "token_truncate")
+
+    def __post_init__(self) -> None:
+        get_paradigm(self.paradigm, "grpo")
+        require_one_of(self, "temporal_mode", "reward", "advantage")
+        require_one_of(self, "twins", "always", "when_needed")
+        require_whole(self, "prompts_per_step", "per_device_train_batch_size", "gradient_accumulation_steps")
+        require_whole(self, "max_prompt_length", "max_completion_length", "per_device_eval_batch_size")
+        require_whole(self, "num_generations", least=2)
+        for name in ("temporal_alpha", "temporal_mu", "learning_rate", "beta"):
+            value = getattr(self, name)
+            if not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise InputError(f"{name} is {value!r}; it must be a number, at least 0")
+        if not self.temperature > 0:
+            raise InputError(f"temperature is {self.temperature}; GRPO needs varied replies, so it must be above 0")
+        self._derive_batch()
+        # Validation draws one greedy reply, so any batch size suits it.
+        self.num_generations_eval: int = self.num_generations_eval or 1
+        super().__post_init__()
+        # TRL would find these wrong only at the first step.
+        require_one_of(self, "scale_rewards", "group", "batch", "none")
+        require_one_of(self, "multi_objective_aggregation", "sum_then_normalize", "normalize_then_sum")
+        require_one_of(self, "loss_type", "grpo", "dr_grpo", "dapo", "bnpo", "cispo", "sapo", "luspo", "vespo")
+        if self.use_vllm:
+            self._size_vllm()
+
+    def _derive_batch(self) -> None:
+        processes, group = launched_processes(), self.num_generations
+        batch, accumulation = self.per_device_train_batch_size, self.gradient_accumulation_steps
+        if self.prompts_per_step is None and accumulation is not None:
+            replies = (batch or group) * accumulation * processes
+            if replies % group:
+                raise InputError(f"a step of {replies} replies is no whole number of groups of {group}")
+            self.prompts_per_step = replies // group
+        self.prompts_per_step = self.prompts_per_step or PAPER_PROMPTS_PER_STEP
+        replies = self.prompts_per_step * group
+        step = f"prompts_per_step {self.prompts_per_step} × num_generations {group} = {replies} replies a step"
+        if replies % processes:
+            multiple = math.lcm(processes, group) // group
+            raise InputError(f"{step}, which {processes} processes cannot share; use a multiple of {multiple} prompts")
+        share = replies // processes
+        sizes = [size for size in range(1, share + 1) if share % size == 0]
+        if batch is None:
+            batch = max(1, share // accumulation) if accumulation else max(size for size in sizes if size <= group)
+        if batch not in sizes:
+            raise InputError(
+                f"{step}, {share} for each process, which per_device_train_batch_size {batch} does not divide; "
+                f"it can be {', '.join(map(str, sizes))}"
+            )
+        if accumulation not in (None, share // batch):
+            raise InputError(
+                f"{step}, which makes gradient_accumulation_steps {share // batch}, not {accumulation}; "
+                "leave it out, and it is derived"
+            )
+        self.per_device_train_batch_size, self.gradient_accumulation_steps = batch, share // batch
+
+    def _size_vllm(self) -> None:
+        """Left alone, vLLM reserves the model's whole context: a million tokens for the paper's backbone."""
+        needed = self.max_prompt_length + self.max_completion_length
+        self.vllm_max_model_length: int = self.vllm_max_model_length or needed
+        if self.vllm_mode == "colocate" and self.vllm_max_model_length < needed:
+            raise InputError(
+                f"vllm_max_model_length is {self.vllm_max_model_length}, "
+                f"but max_prompt_length + max_completion_length is {needed}"
+            )

@@ -1,0 +1,73 @@
+"""A run described in words, without its weights."""
+
+import math
+from statistics import median
+from typing import Any
+
+from timehc_trl.task.shuffle import has_twin, shuffled_twin
+from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.memory import describe_memory
+from timehc_trl.training.plan import Plan
+from timehc_trl.training.targets import encode_pairs
+
+
+def describe_grpo(plan: Plan, args: TimeHCConfig, model: str, peft_config: Any) -> str:
+    examples, codec = plan.train.examples, plan.codec
+    with_twin = list(filter(has_twin, examples)) if codec.prompter.paradigm.rewards_order else []
+    example = (with_twin or examples)[0]
+    parts = {f"Prompt (label: {example.answer})": codec.render(example)}
+    if with_twin and (twin := shuffled_twin(example, args.seed)):
+        parts["Its twin"] = codec.render(twin)
+    prompts, group = args.prompts_per_step or 0, args.num_generations
+    parts["Data"] = _data(plan, "Prompt") + f"\nWith a twin: {len(with_twin):,}"
+    parts["Batch"] = "\n".join(
+        [
+            f"{prompts} prompts × {group} replies = {prompts * group} replies a step = {_split(args)}",
+            _steps(args, len(examples) // prompts * args.num_iterations),
+            f"Rewards: {', '.join(plan.record['settings']['reward_funcs'])}",
+        ]
+    )
+    longest = max(plan.train.lengths) + args.max_completion_length
+    return _page(parts | {"Memory": describe_memory(model, args, peft_config, longest)}, plan, args, model)
+
+
+def describe_sft(plan: Plan, args: Any, model: str, peft_config: Any) -> str:
+    prompt, reply = encode_pairs(plan.train.examples, plan.codec, args)[0]
+    rows = plan.record["settings"]["rows_per_step"]
+    parts = {
+        f"Masked: {len(prompt)} tokens with no loss": plan.codec.tokenizer.decode(prompt),
+        f"Labels: {len(reply)} tokens with loss": plan.codec.tokenizer.decode(reply),
+        "Data": _data(plan, "Example"),
+        "Batch": f"{rows} examples a step = {_split(args)}\n{_steps(args, math.ceil(len(plan.train.examples) / rows))}",
+        "Memory": describe_memory(model, args, peft_config, max(plan.train.lengths)),
+    }
+    return _page(parts, plan, args, model)
+
+
+def _data(plan: Plan, measured: str) -> str:
+    return "\n".join(
+        [
+            f"Training: {plan.train.describe()}",
+            f"Validation: {plan.validation.describe() if plan.validation else 'none'}",
+            f"{measured} tokens: median {median(plan.train.lengths):.0f}, longest {max(plan.train.lengths)}",
+        ]
+    )
+
+
+def _split(args: Any) -> str:
+    return (
+        f"{args.world_size} processes × {args.per_device_train_batch_size} per device "
+        f"× {args.gradient_accumulation_steps} accumulated"
+    )
+
+
+def _steps(args: Any, per_epoch: int) -> str:
+    total = args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * per_epoch)
+    return f"{total:,} steps, at {per_epoch:,} an epoch"
+
+
+def _page(parts: dict[str, str], plan: Plan, args: Any, model: str) -> str:
+    precision = "bf16" if args.bf16 else "fp16" if args.fp16 else "fp32"
+    heading = f"Dry run: {args.paradigm} on {model}, on {args.device.type} in {precision}, into {args.output_dir}."
+    sections = [f"── {title} ──\n{text.rstrip()}" for title, text in parts.items()]
+    return "\n\n".join([heading, *sections, *plan.warnings, "No weights were loaded, and nothing was written."])

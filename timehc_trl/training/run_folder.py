@@ -1,0 +1,174 @@
+"""A run's folder: the record of how it was made, and the rules for starting in it."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainingArguments
+
+from timehc_trl.sampling.journal import refuse_other_settings
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.prompts import PROMPT_FILE
+
+RUN_FILE = "timehc_run.json"
+RUN_FORMAT_VERSION = 1
+# transformers marks its own unfinished checkpoints with this name.
+INCOMPLETE_FILE = "checkpoint-is-incomplete.txt"
+
+_PACKAGES = ("timehc-trl", "trl", "transformers", "accelerate", "peft", "datasets", "torch", "vllm", "deepspeed")
+_WEIGHTS = ("model*.safetensors", "adapter_model.safetensors", "pytorch_model*.bin")
+_RUN_CONTENTS = (
+    *(RUN_FILE, PROMPT_FILE, "checkpoint-[0-9]*", "completions", "README.md", "trainer_state.json"),
+    *(*_WEIGHTS, "model.safetensors.index.json", "config.json", "adapter_config.json"),
+)
+# Of transformers' settings these shape the update. Of TRL's and ours all do, except those that start as listed next.
+_OPTIMIZER_SETTINGS = frozenset(
+    {"learning_rate", "lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "weight_decay", "max_grad_norm"}
+    | {"optim_args", "adam_beta1", "adam_beta2", "adam_epsilon", "seed", "data_seed", "ignore_data_skip"}
+)
+_OPERATIONAL = (
+    *("overwrite_output_dir", "share_prompt", "twins", "steps_per_generation", "num_generations_eval", "log_"),
+    *("num_completions_to_print", "model_init_kwargs", "trust_remote_code", "pad_to_multiple_of", "ds3_gather"),
+    *("use_vllm", "vllm_mode", "vllm_server", "vllm_group", "vllm_gpu", "vllm_max", "vllm_tensor", "vllm_enable"),
+    *("cache_implementation", "dataset_num_proc", "activation_offloading", "eval_"),
+)
+
+
+def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **method: Any) -> dict[str, Any]:
+    """The contents of `RUN_FILE`. `method` is whatever else shapes the update and is not among `args`."""
+    parent = read_record(model) or {}
+    rows_per_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
+    revision = (args.model_init_kwargs or {}).get("revision")
+    record = {
+        "format_version": RUN_FORMAT_VERSION,
+        "trainer": trainer,
+        "base_model": parent.get("base_model", model),
+        "started_from": str(Path(model).resolve()) if model and Path(model).is_dir() else model,
+        "earlier_data": [*parent["earlier_data"], parent["data"]] if parent else [],
+        "settings": _without_secrets(args.to_dict()) | method | {"rows_per_step": rows_per_step, "revision": revision},
+        "data": data,
+        "versions": {name: found for name in _PACKAGES if (found := _installed_version(name))},
+        "processes": args.world_size,
+    }
+    return json.loads(json.dumps(record, default=lambda value: sorted(value) if isinstance(value, set) else str(value)))
+
+
+def read_record(folder: str | Path) -> dict[str, Any] | None:
+    file = Path(folder) / RUN_FILE
+    if not folder or not file.is_file():
+        return None
+    try:
+        record = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{file} is damaged: {error}") from error
+    if record["format_version"] > RUN_FORMAT_VERSION:
+        raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
+    return record
+
+
+def holds_model(folder: Path) -> bool:
+    return any(next(folder.glob(pattern), None) for pattern in _WEIGHTS)
+
+
+def starting_point(args: Any, record: Mapping[str, Any], resume: str | os.PathLike[str] | bool | None) -> Path | None:
+    """The checkpoint to resume from, or None to start anew. Refuses whatever would lose or mix up a run."""
+    folder = Path(args.output_dir)
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write to output_dir {folder}: {nearest} is not a writable folder")
+    if resume and args.overwrite_output_dir:
+        raise InputError("resume_from_checkpoint and overwrite_output_dir contradict each other; keep one")
+    if not resume:
+        _check_fresh_start(folder, record, args.overwrite_output_dir)
+        return None
+    checkpoint = _newest_checkpoint(folder) if resume is True else Path(resume)
+    if checkpoint is None:
+        # A run that died before its first checkpoint starts again; one that finished without any stays.
+        if (earlier := read_record(folder)) and not holds_model(folder):
+            _check_same_run(earlier, record, folder)
+        elif _run_contents(folder):
+            raise InputError(f"{folder} has no complete checkpoint to resume from, and is not empty")
+        return None
+    if not _is_complete(checkpoint) or not (earlier := read_record(checkpoint)):
+        raise InputError(f"{checkpoint} is not a complete checkpoint of this trainer")
+    _check_same_run(earlier, record, checkpoint)
+    if checkpoint.resolve().parent != folder.resolve():
+        _check_fresh_start(folder, record, overwrite=False)
+    return checkpoint
+
+
+def clear(folder: Path, everything: bool) -> None:
+    """Delete unfinished checkpoints, or `everything` that a run wrote. Other files stay."""
+    unfinished = [marker.parent for marker in folder.glob(f"checkpoint-*/{INCOMPLETE_FILE}")]
+    for path in _run_contents(folder) if everything else unfinished:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _check_fresh_start(folder: Path, record: Mapping[str, Any], overwrite: bool) -> None:
+    contents = _run_contents(folder)
+    if not contents:
+        return
+    if not (folder / RUN_FILE).is_file():
+        raise InputError(f"{folder} holds {contents[0].name}, which a run would overwrite; choose another output_dir")
+    if not overwrite:
+        raise InputError(
+            f"{folder} already holds a run. Choose another output_dir, continue it with "
+            "--resume_from_checkpoint true, or replace it with --overwrite_output_dir"
+        )
+    if Path(record["started_from"]) in [path.resolve() for path in (folder, *contents)]:
+        raise InputError(f"overwriting {folder} would delete the model that training starts from")
+
+
+def _check_same_run(earlier: Mapping[str, Any], record: Mapping[str, Any], where: Path) -> None:
+    stored, wanted = _method(earlier), _method(record)
+    # A setting that one of the two versions lacks cannot have been changed.
+    common = [name for name in wanted if name in stored]
+    refuse_other_settings({name: stored[name] for name in common}, {name: wanted[name] for name in common}, where)
+
+
+def _method(record: Mapping[str, Any]) -> dict[str, Any]:
+    general = {each.name for each in fields(TrainingArguments)} - _OPTIMIZER_SETTINGS
+    settings = {
+        name: value
+        for name, value in record["settings"].items()
+        if name not in general and not name.startswith(_OPERATIONAL)
+    }
+    data = f"{record['data']['rows']} rows with hash {record['data']['sha256'][:12]}"
+    return {"trainer": record["trainer"], "model": record["started_from"], "training data": data} | settings
+
+
+def _run_contents(folder: Path) -> list[Path]:
+    paths = [path for pattern in _RUN_CONTENTS for path in sorted(folder.glob(pattern))]
+    return [path for path in paths if not path.is_dir() or any(path.iterdir())]
+
+
+def _newest_checkpoint(folder: Path) -> Path | None:
+    numbered = [path for path in folder.glob("checkpoint-*") if path.name.partition("-")[2].isdecimal()]
+    return max(filter(_is_complete, numbered), key=lambda path: int(path.name.partition("-")[2]), default=None)
+
+
+def _is_complete(checkpoint: Path) -> bool:
+    return (checkpoint / "trainer_state.json").is_file() and not (checkpoint / INCOMPLETE_FILE).exists()
+
+
+def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _without_secrets(value) if isinstance(value, dict) else value
+        for name, value in settings.items()
+        if name not in ("token", "hub_token")
+    }
+
+
+def _installed_version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

@@ -1,0 +1,120 @@
+"""The SFT baselines and the format warm-up, on TRL's `SFTTrainer`."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from datasets import Dataset
+from trl import SFTConfig, SFTTrainer
+
+from timehc_trl.task.errors import InputError
+from timehc_trl.task.paradigms import get_paradigm
+from timehc_trl.training.corpus import Corpus
+from timehc_trl.training.durable import DurableTrainer
+from timehc_trl.training.plan import Plan, data_warnings, lora, open_codec, read_examples
+from timehc_trl.training.policy import model_for_trl, model_name
+from timehc_trl.training.prompt_codec import PromptCodec
+from timehc_trl.training.run_config import RunConfig, new_default, require_whole
+from timehc_trl.training.run_folder import new_record
+from timehc_trl.training.targets import encode_pairs
+
+_default = partial(new_default, SFTConfig)
+
+
+@dataclass
+class TimeHCSFTConfig(RunConfig, SFTConfig):
+    """An `SFTConfig` with the paper's settings as defaults."""
+
+    paradigm: str = field(
+        default="direct_sft", metadata={"help": "direct_sft or long_thought_sft; with format_only, any paradigm."}
+    )
+    format_only: bool = field(
+        default=False, metadata={"help": "Teach the paradigm's tags and not the task: answers are drawn at random."}
+    )
+
+    # From the paper.
+    learning_rate: float = _default("learning_rate", 5e-5)
+    per_device_train_batch_size: int = _default("per_device_train_batch_size", 1)
+    max_length: int | None = field(default=16384, metadata={"help": "A longer example is dropped and counted."})
+    # Ours, where the paper is silent.
+    lr_scheduler_type: str = _default("lr_scheduler_type", "cosine")
+    warmup_steps: float = _default("warmup_steps", 0.1)
+
+    def __post_init__(self) -> None:
+        get_paradigm(self.paradigm, None if self.format_only else "sft")
+        require_whole(self, "per_device_train_batch_size", "gradient_accumulation_steps", "max_length")
+        for name in ("assistant_only_loss", "chat_template_path", "eos_token"):
+            if getattr(self, name):
+                raise InputError(
+                    f"{name} does not apply: the tokenizer's own template is used, and replies are labelled"
+                )
+        super().__post_init__()
+
+
+class TimeHCSFTTrainer(DurableTrainer, SFTTrainer):
+    """An `SFTTrainer` that takes examples, and puts the loss on the reply and its end of turn alone.
+
+    `train_dataset` and `eval_dataset` are anything that `load_examples` reads. Other arguments are TRL's.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        args: TimeHCSFTConfig | None = None,
+        *,
+        train_dataset: Any = None,
+        eval_dataset: Any = None,
+        processing_class: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(args, TimeHCSFTConfig | None):
+            raise InputError("pass the settings as args=TimeHCSFTConfig(...)")
+        args = args or TimeHCSFTConfig()
+        self.plan = plan_sft(model, args, train_dataset, eval_dataset, processing_class, kwargs.get("peft_config"))
+        codec, validation = self.plan.codec, self.plan.validation
+        super().__init__(
+            model_for_trl(model, args),
+            args=args,
+            train_dataset=_to_dataset(self.plan.train, codec, args),
+            eval_dataset=validation and _to_dataset(validation, codec, args),
+            processing_class=codec.tokenizer,
+            **kwargs,
+        )
+        ends = self.model.generation_config.eos_token_id
+        ends = [ends] if isinstance(ends, int) else ends or []
+        if codec.end_of_turn not in ends:
+            self.model.generation_config.eos_token_id = [*ends, codec.end_of_turn]
+
+
+def plan_sft(
+    model: Any,
+    args: TimeHCSFTConfig,
+    train_dataset: Any,
+    eval_dataset: Any = None,
+    tokenizer: Any = None,
+    peft_config: Any = None,
+) -> Plan:
+    examples, held_out = read_examples(train_dataset, eval_dataset)
+    if args.eval_strategy != "no" and not held_out:
+        raise InputError("eval_strategy needs validation data: pass eval_dataset_name, or set eval_strategy to no")
+    codec = open_codec(model, args, tokenizer, peft_config)
+
+    def fit(rows: Any) -> Corpus:
+        lengths = [len(prompt) + len(reply) for prompt, reply in encode_pairs(rows, codec, args)]
+        return Corpus.within(rows, lengths, args.max_length, "max_length")
+
+    train, validation = fit(examples), fit(held_out) if held_out else None
+    method = {"system_prompt": codec.prompter.system_prompt, **lora(peft_config)}
+    record = new_record("sft", model_name(model), args, train.record(train_dataset), **method)
+    return Plan(codec, train, validation, record, data_warnings(train, validation))
+
+
+def _to_dataset(corpus: Corpus, codec: PromptCodec, args: TimeHCSFTConfig) -> Dataset:
+    """Tokenised here, since a template such as R1's deletes the reasoning from an assistant's turn."""
+    pairs = encode_pairs(corpus.examples, codec, args)
+    return Dataset.from_dict(
+        {
+            "input_ids": [prompt + reply for prompt, reply in pairs],
+            "labels": [[-100] * len(prompt) + reply for prompt, reply in pairs],
+        }
+    )

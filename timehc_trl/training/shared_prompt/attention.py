@@ -1,0 +1,75 @@
+"""Lets one forward pass bring its own attention, for the models in which that is known to be exact."""
+
+from typing import Any, Protocol
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+
+IMPLEMENTATION = "timehc_sdpa"
+# In these, tokens meet in attention alone. Each is in the equivalence tests; no other is trusted.
+MODEL_TYPES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
+
+plain_attention = AttentionInterface()["sdpa"]
+
+
+class Layout(Protocol):
+    """Knows which of a packed sequence's tokens may see which."""
+
+    def attend(
+        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
+    ) -> torch.Tensor:
+        """From (1, heads, tokens, width) to (1, tokens, heads, width)."""
+
+
+def why_unsupported(model: Any) -> str | None:
+    """The reason that `model`, a plain causal language model, must read each row by itself, if there is one."""
+    config = model.config
+    layer_types = getattr(config, "layer_types", None)
+    if set(layer_types) != {"full_attention"} if layer_types else getattr(config, "sliding_window", None):
+        return "the model has sliding-window or recurrent layers"
+    if config.model_type not in MODEL_TYPES or not type(model.base_model).__module__.startswith("transformers.models."):
+        return f"it is tested only on transformers' own {', '.join(MODEL_TYPES)} models"
+    if config._attn_implementation not in ("sdpa", IMPLEMENTATION):
+        return f"attn_implementation is {config._attn_implementation}, not sdpa"
+    if config.attention_dropout:
+        return "the model has attention dropout"
+    if config.rope_parameters["rope_type"] in ("dynamic", "longrope"):
+        return "the model's position encoding depends on the length of the batch"
+    return None
+
+
+def install(model: Any) -> None:
+    """Switch `model` to an attention that is SDPA unless a pass names a layout.
+
+    It stays switched, since gradient checkpointing runs the layers again long after the forward pass.
+    """
+    AttentionInterface.register(IMPLEMENTATION, _attention)
+    AttentionMaskInterface.register(IMPLEMENTATION, AttentionMaskInterface()["sdpa"])
+    model.config._attn_implementation = IMPLEMENTATION
+
+
+def packed_inputs(tokens: torch.Tensor, positions: torch.Tensor, layout: Layout) -> dict[str, Any]:
+    """A model's arguments for one packed sequence."""
+    # An ordinary kernel raises on this empty mask, so a layer that ignored the layout could not go unnoticed.
+    unusable_mask = torch.ones((1, 1, 0, 0), dtype=torch.bool, device=tokens.device)
+    return {
+        "input_ids": tokens[None],
+        "position_ids": positions[None],
+        "attention_mask": unusable_mask,
+        "use_cache": False,
+        "timehc_layout": layout,
+    }
+
+
+def _attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    timehc_layout: Layout | None = None,
+    **kwargs: Any,
+) -> tuple[torch.Tensor, None]:
+    if timehc_layout is None:
+        return plain_attention(module, query, key, value, attention_mask, **kwargs)
+    return timehc_layout.attend(module, query, key, value, **kwargs), None
