@@ -36,7 +36,7 @@ def test_a_file_is_replaced_only_on_request_and_only_by_a_whole_one(tmp_path):
     for flags, message in [
         ("--count 2", "--overwrite"),
         ("--count 0 --overwrite", "at least 1"),
-        (f"--count 2 --overwrite {ONE_OBJECT} --event_kinds moves", "order pair"),
+        (f"--count 20 --overwrite {ONE_OBJECT} --event_kinds moves", "order pair"),
     ]:
         with pytest.raises(InputError, match=message):
             run(file, flags)

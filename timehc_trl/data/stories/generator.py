@@ -3,7 +3,7 @@
 import hashlib
 import random
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import permutations
 from typing import Literal, NamedTuple
 
@@ -19,20 +19,21 @@ from timehc_trl.data.stories.balance import (
 from timehc_trl.data.stories.plots import Plot, Plotter
 from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.stories.vocabulary import COMMON, HELD_BACK
-from timehc_trl.data.stories.wording import Cast, rules_text
+from timehc_trl.data.stories.wording import Cast, Props, rules_text
 from timehc_trl.data.stories.world import Minds
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 
 Split = Literal["train", "validation", "test"]
 
-# A story's hash picks its split, so no seed or setting can put it in two. Train has two shares, to be drawn faster.
+# Which objects start in which containers picks a story's split, so no seed, setting or order can put it in two.
 _SPLIT_BY_HASH: tuple[Split, ...] = ("train", "train", "validation", "test")
 _QUESTIONS_PER_OBJECT = 2
-_QUESTIONS_REORDERED = 3
 _QUESTIONS_COMPARED = 12
 _PULL_ACCEPTED = 3.0
 _PLOTS_TO_IMPROVE = 100
+# The share of pairs may be off for this many examples, so that a plot which gives no pair can still be used.
+_LOOKAHEAD = 3
 _MOST_PLOTS = 5000
 _MOST_CASTS = 1000
 _ENOUGH_TO_JUDGE = 200
@@ -68,6 +69,10 @@ def generate_examples(
     return StoryGenerator(settings, seed, split).examples(count)
 
 
+def _hash(lines: Iterable[str]) -> int:
+    return int.from_bytes(hashlib.blake2b("\n".join(sorted(lines)).encode(), digest_size=8).digest())
+
+
 class StoryGenerator:
     def __init__(self, settings: StorySettings, seed: int, split: Split) -> None:
         if split not in _SPLIT_BY_HASH:
@@ -95,12 +100,15 @@ class StoryGenerator:
         while count:
             depth = min(self._tallies, key=lambda each: self._tallies[each].examples)
             tally = self._tallies[depth]
-            paired = count > 1 and tally.paired < self._settings.order_pairs * (tally.examples + 1)
-            yield from self._in_words(self._best_question(depth, paired), tally)
-            count -= 1 + paired
+            share, soon = self._settings.order_pairs, tally.examples + _LOOKAHEAD
+            pair = count > 1 and tally.paired < share * soon
+            single = not pair or tally.examples - tally.paired + 1 <= (1 - share) * soon
+            question = self._best_question(depth, pair, single)
+            yield from self._in_words(question, tally)
+            count -= len(question.tellings)
         self._warn_of_shortcuts()
 
-    def _best_question(self, depth: int, paired: bool) -> _Question:
+    def _best_question(self, depth: int, pair: bool, single: bool) -> _Question:
         """The first question that leaves the shortcuts near chance, or else the best of many."""
         # In a small set each question weighs more, so less is let through.
         accepted = min(_PULL_ACCEPTED, self._tallies[depth].examples / _ENOUGH_TO_JUDGE)
@@ -111,21 +119,27 @@ class StoryGenerator:
             plot = self._plotter.draw(end_on_decoys=depth == 0)
             if plot is None:
                 continue
-            questions = self._questions_about(plot, depth)
-            if paired:
-                promising = sorted(questions, key=lambda question: question.pull)[:_QUESTIONS_REORDERED]
-                questions = filter(None, map(self._paired, promising))
-            for question in questions:
+            for question in self._offers(self._questions_about(plot, depth), pair, single):
                 if question.pull <= accepted:
                     return question
                 found.append(question)
         if not found:
-            wanted, remedy = ("an order pair", ", or set order_pairs to 0") if paired else ("a question", "")
+            wanted, remedy = ("a question", "") if single else ("an order pair", ", or set order_pairs to 0")
             raise InputError(
                 f"none of {_MOST_PLOTS} stories with these settings gave {wanted} of depth {depth};"
                 f" allow more events or event_kinds, or fewer choices{remedy}"
             )
         return min(found, key=lambda question: question.pull)
+
+    def _offers(self, questions: Iterator[_Question], pair: bool, single: bool) -> Iterator[_Question]:
+        """Pairs are the harder to find, so a plot is tried as one first."""
+        if not pair:
+            yield from questions
+        elif best := min(questions, key=lambda question: question.pull, default=None):
+            if both := self._paired(best):
+                yield both
+            if single:
+                yield best
 
     def _questions_about(self, plot: Plot, depth: int) -> Iterator[_Question]:
         objects, tally, every_minds = self._settings.objects, self._tallies[depth], self._minds[depth]
@@ -188,12 +202,16 @@ class StoryGenerator:
             )
 
     def _new_story(self, plot: Plot) -> tuple[Cast, list[str], str]:
-        """Name the plot's parts until its sentences are new and belong to this split, in whatever order."""
+        """Name the plot's parts until it belongs to this split and its sentences, in whatever order, are new."""
+        placings = [event for event in plot.events if event.action == "place"]
         for _ in range(_MOST_CASTS):
-            cast = Cast(self._settings, self._vocabulary, self._random)
+            props = Props.draw(self._settings, self._vocabulary, self._random)
+            start = _hash(f"{props.items[event.item]} {props.containers[event.container]}" for event in placings)
+            if _SPLIT_BY_HASH[start % len(_SPLIT_BY_HASH)] != self._split:
+                continue
+            cast = Cast(props, self._settings, self._vocabulary, self._random)
             story = [cast.sentence(event) for event in plot.events]
-            key = int.from_bytes(hashlib.blake2b("\n".join(sorted(story)).encode(), digest_size=8).digest())
-            if _SPLIT_BY_HASH[key % len(_SPLIT_BY_HASH)] == self._split and key not in self._told:
+            if (key := _hash(story)) not in self._told:
                 self._told.add(key)
                 return cast, story, f"generated-{key:016x}"
         raise InputError(

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from timehc_trl.data.stories.settings import DECOY_KINDS, StorySettings
 from timehc_trl.data.stories.world import ABSENT, Event, Minds, World, replay
@@ -12,6 +12,7 @@ _TRUTHFUL_SHARE = 0.5
 _DRAWS_PER_EVENT = 50
 _REORDERINGS = 4
 
+_T = TypeVar("_T")
 _Proposer = Callable[[World], Event | None]
 
 
@@ -34,27 +35,27 @@ class Plotter:
         self._any_event = self._proposers(settings.event_kinds)
         self._decoy = self._proposers(kind for kind in settings.event_kinds if kind in DECOY_KINDS)
         self._homes = [settings.room_of_object(item) for item in range(settings.objects)]
-        self._containers = [settings.containers_in(room) for room in self._homes]
+        self._containers = [list(settings.containers_in(room)) for room in self._homes]
 
     def draw(self, end_on_decoys: bool = False) -> Plot | None:
         """A plot that places every object, or None if it got to where nothing more can happen.
 
         Few plots end on decoys by chance, and only those keep a fact from being the object's last mention.
         """
-        settings = self._settings
+        settings, objects = self._settings, self._settings.objects
         length = settings.min_events + self._below(settings.max_events - settings.min_events + 1)
-        decoys = self._below(min(length // 2, 3 * settings.objects) + 1) if end_on_decoys and self._decoy else 0
+        decoys = self._below(min(length // 2, 3 * objects) + 1) if end_on_decoys and self._decoy else 0
         world = World(settings.people)
         events = [Event("gather", room=0)] if settings.has_opening else []
         for _ in range(length * _DRAWS_PER_EVENT):
-            left, unplaced = length - len(events), settings.objects - len(world.place_of)
+            left, unplaced = length - len(events), objects - len(world.place_of)
             if not left:
                 return Plot(events, world)
             if unplaced and (left <= unplaced + decoys or not world.place_of):
-                event = self._place(self._pick([i for i in range(settings.objects) if i not in world.place_of]))
+                event = self._place(self._pick([i for i in range(objects) if i not in world.place_of]))
             else:
                 proposers = self._decoy if left <= decoys else self._any_event
-                event = proposers[self._below(len(proposers))](world)
+                event = self._pick(proposers)(world)
             if event and world.happen(event):
                 events.append(event)
         return None
@@ -93,7 +94,7 @@ class Plotter:
         if item not in world.place_of:
             return self._place(item)
         room = self._homes[item]
-        if not (present := world.people_in(room)):
+        if not (present := world.people_in[room]):
             return None
         mover, container = self._pick(sorted(present)), self._container_besides(item, world.place_of[item])
         return Event("move" if watcher == ABSENT else "watched_move", mover, watcher, room, item, container)
@@ -121,11 +122,11 @@ class Plotter:
         return self._containers[item][0] if other == container else other
 
     def _anyone(self) -> int:
-        return self._below(self._settings.people)
+        return int(self._random() * self._settings.people)
 
     # Most of a plot is these two, which take a third of the time of `choice` and `randrange`.
-    def _pick(self, numbers: Sequence[int]) -> int:
-        return numbers[int(self._random() * len(numbers))]
+    def _pick(self, among: Sequence[_T]) -> _T:
+        return among[int(self._random() * len(among))]
 
     def _below(self, limit: int) -> int:
         return int(self._random() * limit)

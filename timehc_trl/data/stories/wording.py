@@ -1,36 +1,51 @@
 """From numbered events to English, and the tracker's rules as the prompt states them."""
 
 import random
+from typing import NamedTuple
 
 from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.stories.vocabulary import Vocabulary
 from timehc_trl.data.stories.world import Event, Minds
 
 
-class Cast:
-    """One story's names for its people, rooms, objects and containers."""
+class Props(NamedTuple):
+    """One story's names for its objects and containers."""
 
-    def __init__(self, settings: StorySettings, vocabulary: Vocabulary, generator: random.Random) -> None:
+    items: list[str]
+    containers: list[str]
+
+    @classmethod
+    def draw(cls, settings: StorySettings, vocabulary: Vocabulary, generator: random.Random) -> "Props":
+        return cls(
+            generator.sample(vocabulary.items, settings.objects),
+            generator.sample(vocabulary.containers, settings.furnished_rooms * settings.containers),
+        )
+
+
+class Cast:
+    """Puts one story into words."""
+
+    def __init__(self, props: Props, settings: StorySettings, vocabulary: Vocabulary, generator: random.Random) -> None:
         self._vocabulary = vocabulary
         self._random = generator
+        self._items, self.containers = props
         self._people = generator.sample(vocabulary.people, settings.people)
         self._rooms = generator.sample(vocabulary.rooms, settings.rooms)
-        self._items = generator.sample(vocabulary.items, settings.objects)
-        self.containers = generator.sample(vocabulary.containers, settings.furnished_rooms * settings.containers)
         *others, last = self._people
         self._everyone = f"{', '.join(others)} and {last}" if others else last
 
     def sentence(self, event: Event) -> str:
         # An absent part is -1, which picks a name that the event's wordings never use.
-        room = self._rooms[event.room]
-        return self._random.choice(self._vocabulary.events[event.action]).format(
+        action, person, other, room, item, container = event
+        wordings = self._vocabulary.events[action]
+        return wordings[int(self._random.random() * len(wordings))].format(
             everyone=self._everyone,
-            person=self._people[event.person],
-            other=self._people[event.other],
-            room=room,
-            where=f" in the {room}" if len(self._rooms) > 1 else "",
-            item=self._items[event.item],
-            container=self.containers[event.container],
+            person=self._people[person],
+            other=self._people[other],
+            room=self._rooms[room],
+            where=f" in the {self._rooms[room]}" if action == "place" and len(self._rooms) > 1 else "",
+            item=self._items[item],
+            container=self.containers[container],
         )
 
     def question(self, item: int, minds: Minds) -> str:

@@ -3,6 +3,7 @@
 People, rooms, objects and containers are numbers here. `wording` names them, and states these rules for the prompt.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -26,7 +27,6 @@ class Event(NamedTuple):
 # An object's place, seen or claimed: (container, audience, secret watcher, speaker).
 # The audience got the news, and each of them knows that the others did.
 _News = tuple[int, frozenset[int], int, int]
-_NOBODY: frozenset[int] = frozenset()
 
 
 class World:
@@ -35,11 +35,8 @@ class World:
     def __init__(self, people: int) -> None:
         self.room_of = [0] * people
         self.place_of: dict[int, int] = {}
-        self._people_in = {0: frozenset(range(people))}
+        self.people_in: dict[int, frozenset[int]] = defaultdict(frozenset, {0: frozenset(range(people))})
         self._news: dict[int, list[_News]] = {}
-
-    def people_in(self, room: int) -> frozenset[int]:
-        return self._people_in.get(room, _NOBODY)
 
     def belief(self, item: int, minds: Minds = ()) -> int | None:
         """The container that `minds` put the object in, or None if they never learned of it together."""
@@ -58,7 +55,7 @@ class World:
         action, person, other, room, item, container = event
         match action:
             case "move" | "watched_move":
-                present = self.people_in(room)
+                present = self.people_in[room]
                 if person not in present or other in present or self.place_of.get(item) in (None, container):
                     return False
                 self.show(item, container, room, watcher=other)
@@ -71,7 +68,7 @@ class World:
                     return False
                 self.show(item, container, room)
             case "tell" | "announce":
-                audience = frozenset((person, other)) if action == "tell" else self.people_in(self.room_of[person])
+                audience = frozenset((person, other)) if action == "tell" else self.people_in[self.room_of[person]]
                 if len(audience) < 2 or self.belief(item, (person,)) is None:
                     return False
                 self._news[item].append((container, audience, ABSENT, person))
@@ -82,13 +79,13 @@ class World:
     def show(self, item: int, container: int, room: int, watcher: int = ABSENT) -> None:
         """Put the object in `container` before the eyes of everyone in `room`."""
         self.place_of[item] = container
-        self._news.setdefault(item, []).append((container, self.people_in(room), watcher, ABSENT))
+        self._news.setdefault(item, []).append((container, self.people_in[room], watcher, ABSENT))
 
     def _go(self, person: int, room: int) -> None:
         left, self.room_of[person] = self.room_of[person], room
-        self._people_in[left] = self.people_in(left) - {person}
+        self.people_in[left] -= {person}
         if room != ABSENT:
-            self._people_in[room] = self.people_in(room) | {person}
+            self.people_in[room] |= {person}
 
 
 def replay(events: Iterable[Event], people: int) -> World | None:
