@@ -65,6 +65,8 @@ def test_rescoring_with_another_parser_writes_a_new_run_and_says_so(tmp_path):
         ("run.json", lambda text: "[]", "does not hold the settings"),
         ("predictions.jsonl", lambda text: text * 2, "two rows"),
         ("predictions.jsonl", lambda text: '{"id": "q"}\n', "not a prediction"),
+        ("predictions.jsonl", lambda text: text.replace('"deliberate"', '"Deliberate"'), "mode is 'Deliberate'"),
+        ("predictions.jsonl", lambda text: text.replace('"tokens": 2', '"tokens": "n/a"'), "tokens is 'n/a'"),
     ],
 )
 def test_a_newer_or_damaged_run_is_refused(tmp_path, name, edit, message):

@@ -34,7 +34,10 @@ def test_one_writer_at_a_time(tmp_path):
         assert journal.ids == set()
 
 
-@pytest.mark.parametrize("content", [b'{"id": "a"}\n{"id\n{"id": "b"}\n', b"my notes", b"[1, 2]\n", b'{"name": 1}\n'])
+@pytest.mark.parametrize(
+    "content",
+    [b'{"id": "a"}\n{"id\n{"id": "b"}\n', b'{"id": "a"}\r{"id": "b"}', b"my notes", b"[1, 2]\n", b'{"name": 1}\n'],
+)
 def test_a_damaged_or_foreign_file_is_refused_untouched(tmp_path, content):
     file = tmp_path / "rows.jsonl"
     file.write_bytes(content)

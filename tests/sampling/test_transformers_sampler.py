@@ -119,7 +119,10 @@ def test_a_bfloat16_checkpoint_runs_in_float32_on_a_cpu(folder, tmp_path):
 
 
 def test_prompts_are_checked_before_the_weights_are_read(tmp_path):
-    save_lively_model(tmp_path, max_position_embeddings=16)
-    (tmp_path / "model.safetensors").unlink()
-    with pytest.raises(InputError, match="context of 16"):
-        load_sampler(ModelSettings(str(tmp_path), "transformers")).prepare(REQUESTS, GREEDY)
+    save_lively_model(tmp_path, max_position_embeddings=64)
+    (tmp_path / "model.safetensors").write_bytes(b"half a download")
+    sampler = load_sampler(ModelSettings(str(tmp_path), "transformers"))
+    with pytest.raises(InputError, match="context of 64"):
+        sampler.prepare(REQUESTS, replace(GREEDY, max_new_tokens=64))
+    with pytest.raises(InputError, match="cannot load"):
+        sampler.prepare(REQUESTS[:1], GREEDY)

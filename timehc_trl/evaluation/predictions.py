@@ -1,7 +1,9 @@
 """What a run stores: one judged prediction a row, beside the settings that made it. Nothing here needs a model."""
 
+import gc
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -12,7 +14,7 @@ from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import Paradigm
-from timehc_trl.task.replies import Mode, parse_reply
+from timehc_trl.task.replies import MODES, Mode, parse_reply
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "run.json"
@@ -173,13 +175,36 @@ def read_predictions(folder: str | Path) -> list[Prediction]:
     if not file.is_file():
         raise InputError(f"{folder} has no {PREDICTIONS_FILE}")
     predictions: dict[str, Prediction] = {}
-    for row in read_rows(file):
-        try:
-            prediction = Prediction.from_dict(row)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{file}: row {row['id']!r} is not a prediction: {error!r}") from error
-        if prediction.outcome not in OUTCOMES:
-            raise InputError(f"{file}: row {row['id']!r} has the unknown outcome {prediction.outcome!r}")
-        if predictions.setdefault(prediction.id, prediction) is not prediction:
-            raise InputError(f"{file} has two rows with the id {prediction.id!r}")
+    with _collector_paused():
+        for row in read_rows(file):
+            try:
+                prediction = _checked(Prediction.from_dict(row))
+            except (KeyError, TypeError, AttributeError, ValueError) as error:
+                raise InputError(f"{file}: row {row['id']!r} is not a prediction: {error!r}") from error
+            if predictions.setdefault(prediction.id, prediction) is not prediction:
+                raise InputError(f"{file} has two rows with the id {prediction.id!r}")
     return list(predictions.values())
+
+
+def _checked(prediction: Prediction) -> Prediction:
+    """An edited value would otherwise drop out of the counts unnoticed."""
+    for attempt in (prediction, *prediction.votes, *prediction.waits):
+        if attempt.outcome not in OUTCOMES:
+            raise ValueError(f"outcome is {attempt.outcome!r}")
+        if attempt.mode is not None and attempt.mode not in MODES:
+            raise ValueError(f"mode is {attempt.mode!r}")
+        if attempt.tokens is not None and not (isinstance(attempt.tokens, int | float) and attempt.tokens % 1 == 0):
+            raise ValueError(f"tokens is {attempt.tokens!r}")
+    return prediction
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, yet the garbage collector would walk all those read so far again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

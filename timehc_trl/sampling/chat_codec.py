@@ -1,6 +1,5 @@
 """From requests to token ids and back. Both local backends use it, so they see and return the same text."""
 
-import json
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from timehc_trl.sampling.checkpoint import Checkpoint, find_file
+from timehc_trl.sampling.checkpoint import Checkpoint, find_file, read_config
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.replies import prefilled_tag
@@ -55,7 +54,7 @@ class ChatCodec:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load {name}: {error}") from error
         generation = find_file(checkpoint.weights, "generation_config.json", checkpoint.revision)
-        stored = json.loads((generation or checkpoint.config_file).read_bytes())
+        stored = read_config(generation or checkpoint.config_file)
         return cls(tokenizer, config, stored.get("eos_token_id"))
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
@@ -28,6 +29,13 @@ def find_file(model_name_or_path: str, name: str, revision: str | None = None) -
         raise InputError(f"the model {model_name_or_path} is neither a folder nor a Hub id") from None
     except HfHubHTTPError as error:
         raise InputError(f"{model_name_or_path} is not a folder, nor a model that the Hub serves: {error}") from error
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{file} is not a JSON object: {error}") from error
 
 
 def trained_prompter(model_name_or_path: str, revision: str | None = None) -> Prompter | None:
@@ -64,7 +72,7 @@ class Checkpoint:
 
     @classmethod
     def _under_adapter(cls, adapter_config: Path) -> "Checkpoint":
-        record = json.loads(adapter_config.read_bytes())
+        record = read_config(adapter_config)
         base, revision = record.get("base_model_name_or_path") or "", record.get("revision")
         try:
             config = find_file(base, "config.json", revision) if base else None

@@ -78,13 +78,18 @@ def _rows_with_ends(path: Path) -> Iterator[tuple[dict[str, Any], int, bool]]:
             try:
                 row = json.loads(line)
             except ValueError as error:
-                # A crash of the machine leaves zeros where a kill leaves the start of a row.
-                if line.isspace() or (not whole and line.startswith((b"{", b"\0"))):
+                if line.isspace() or (not whole and _is_torn(line, error)):
                     continue
                 raise InputError(f"{path}, line {number}, is not JSON: {error}") from error
             if not isinstance(row, dict) or not isinstance(row.get("id"), str):
                 raise InputError(f"{path}, line {number}, is not a row with an id")
             yield row, end, whole
+
+
+def _is_torn(last_line: bytes, error: ValueError) -> bool:
+    """A kill leaves the start of one row, and a crash of the machine leaves zeros. Several rows run together are
+    neither, and dropping them would lose results."""
+    return not last_line.strip(b"\0") or (last_line.startswith(b"{") and "Extra data" not in str(error))
 
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from huggingface_hub import cached_assets_path, snapshot_download
 
-from timehc_trl.sampling.checkpoint import find_file
+from timehc_trl.sampling.checkpoint import find_file, read_config
 
 _KEY = "dual_chunk_attention_config"
 # vLLM reads this file into the same key.
@@ -22,7 +22,7 @@ def without_dual_chunk_attention(model_name_or_path: str, revision: str | None =
     in the Hugging Face assets cache, is the same for every caller, and appears whole or not at all.
     """
     config_file = find_file(model_name_or_path, "config.json", revision)
-    config = json.loads(config_file.read_bytes()) if config_file else {}
+    config = read_config(config_file) if config_file else {}
     if _KEY not in config:
         return model_name_or_path
     del config[_KEY]

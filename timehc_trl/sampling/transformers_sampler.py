@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, TopKLogitsWarper, TopPLogitsWarper
 
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
@@ -186,7 +187,7 @@ class CheckpointSampler(TransformersSampler):
                 device_map=None if on_cpu else "auto",
                 trust_remote_code=self._settings.trust_remote_code,
             )
-        except OSError as error:
+        except (OSError, SafetensorError) as error:
             raise InputError(f"cannot load {self._checkpoint.weights}: {error}") from error
         if not self._checkpoint.adapter:
             return model
