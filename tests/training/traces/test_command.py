@@ -235,6 +235,7 @@ def test_bad_input_is_refused_before_the_teacher_loads(traces, teacher, capsys, 
         ("kept", "Nobody", "No one", [], "has changed since it was written"),
         ("record", '"format_version": 1', '"format_version": 2', [], "newer timehc-trl"),
         ("record", "{", "", [], "not the record of a trace set"),
+        ("replies", '"stop"', '"Stop"', [], "unknown finish_reason"),
         ("replies", '"reply"', '"text"', [], "needs question_hash, finish_reason, reply"),
     ],
 )

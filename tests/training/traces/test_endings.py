@@ -17,6 +17,7 @@ YES_NO = replace(LISTED, candidates=["yes", "no"], answer="no")
 KNOWS = replace(LISTED, candidates=["knows about it", "does not know about it"], answer="knows about it")
 JUDGE = replace(CHOICE, choices=["Reasonable", "Not reasonable"], answer="Reasonable")
 FEELS = replace(CHOICE, choices=["She is proud, because she won.", "She is not sure."], answer="She is not sure.")
+TITLED = replace(CHOICE, choices=["Mr. Li goes.", "Mr. Li stays. He is tired."], answer="Mr. Li goes.")
 
 ENDINGS = [
     (CHOICE, "<answer>coat</answer>", "coat"),
@@ -76,6 +77,11 @@ ENDINGS = [
     (YES_NO, "Yes. Ida has no doubt about it.", "yes"),
     (YES_NO, "Ida has no idea.", None),
     (YES_NO, "Answer: yes and no", None),
+    (YES_NO, "Answer: Yes, or maybe no", None),
+    (YES_NO, "Answer: yes, no", None),
+    (TITLED, "Answer: B. Mr. Li stays. He is tired. It fits best.", "Mr. Li stays. He is tired."),
+    (TITLED, "B. Mr. Li stays. He is tired.\n\nIt fits best.", "Mr. Li stays. He is tired."),
+    (TITLED, "Answer: A. Mr. Li stays. He is tired.", None),
     (KNOWS, "Ida thinks that Bo **does not know about it**.", "does not know about it"),
     (KNOWS, "Ida does not think that Bo knows about it.", None),
     (JUDGE, "Her behaviour is not reasonable.", "Not reasonable"),

@@ -31,12 +31,13 @@ _DOUBT = re.compile(
     r"|maybe|perhaps|possibly|may|might|could|unclear|unknown|wrong|incorrect|unlikely)\b|n['’]t\b|[?/]",
     re.IGNORECASE,
 )
-_YES_OR_NO = re.compile(r"\W*(yes|no)\**[,.;:!]", re.IGNORECASE)
+_YES_OR_NO = re.compile(r"\W*(yes|no)\**[,.;:!](?! ?(?:or|and no|maybe)\b| ?(?:yes|no)\W*$)", re.IGNORECASE)
 # Before a word, "A" and "I" are words themselves.
 _LETTER = re.compile(r"(?<![\w'’])(?![AI](?: \w|['’]))([A-Z])(?![\w'’])")
 _OFFERED_LETTER = re.compile(r"(?:\b(?i:option|choice) \**|\(|\*\*)([A-Z])(?![\w'’])")
 _KEY_WORD = re.compile(r"\w{4,}")
 _SHORT_ANSWER_WORDS = 3
+_CHOICE_SENTENCES = 4
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ def _final_answer(ending: str, example: Example) -> str | None:
         return _named_by(parts[-1], example)
     if _YES_OR_NO.match(parts[0]):
         return _named_by(parts[0], example)
-    return _agreed([named for part in parts if (named := _option(part, example) or _named_in(part, example))])
+    found = [_option(line, example) for line in _without_tags(ending).splitlines()]
+    found += [_option(part, example) or _named_in(part, example) for part in parts]
+    return _agreed([named for named in found if named])
 
 
 def _statements(text: str) -> list[str]:
@@ -130,7 +133,9 @@ def _named_by(statement: str, example: Example) -> str | None:
     if named := _option(text, example):
         return named
     yes_or_no = opening[1] if (opening := _YES_OR_NO.match(first)) else ""
-    bare = (_option(each, example) for each in (first, claim, yes_or_no))
+    # A choice may itself be several sentences, or hold a "Mr.".
+    openings = (" ".join([first, *rest[:count]]) for count in reversed(range(_CHOICE_SENTENCES)))
+    bare = (_option(each, example) for each in (*openings, claim, yes_or_no))
     if named := next(filter(None, bare), None) or _named_in(first, example):
         retracted = any(re.match(r"\W*(?:or|wait|actually|no)\b", each, re.IGNORECASE) for each in rest)
         return None if retracted else named

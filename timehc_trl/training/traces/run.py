@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from timehc_trl.data.writing import json_line, write_examples
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.sampling.journal import Journal, read_rows, refuse_other_settings
 from timehc_trl.sampling.loading import ModelSettings, load_sampler
-from timehc_trl.sampling.sampler import SamplingSettings
+from timehc_trl.sampling.sampler import FinishReason, SamplingSettings
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.training.hub.dataset_card import dataset_card
@@ -111,6 +111,8 @@ def _replay(files: TraceFiles, selection: Selection) -> None:
     for row in read_rows(files.replies):
         if not all(isinstance(row.get(name), kind) for name, kind in _ROW_TYPES.items()):
             raise InputError(f"{files.replies}: the row {row['id']!r} needs {', '.join(_ROW_TYPES)} as text")
+        if row["finish_reason"] not in get_args(FinishReason):
+            raise InputError(f"{files.replies}: the row {row['id']!r} has an unknown finish_reason")
         rows.setdefault(row["id"], row)
     for example in selection.examples:
         while not selection.is_kept(example) and (stored := rows.get(reply_id(example, selection.next_try(example)))):
