@@ -70,12 +70,14 @@ def model_card(
         "tags": [*TAGS, "trl", run.record["trainer"], paradigm.name],
         "model-index": model_index(name, results),
     }
-    kind = "A LoRA adapter for" if is_adapter else "A LoRA adapter merged into" if merged else "A fine-tuned"
-    origin = "" if base else " (not named by a Hub id)"
+    kind = "A LoRA adapter for" if is_adapter else "A LoRA adapter merged into" if merged else "A fine-tune of"
+    origin = model_link(base_name) if base else f"a local model ({text(base_name) or 'unnamed'})"
     summary = (
-        f"{kind} {model_link(base_name)}{origin}, trained for social reasoning with timehc-trl under the"
-        f" `{paradigm.name}` paradigm of [TimeHC-RL]({PAPER}): {_method(run)}."
+        f"{kind} {origin}, trained for social reasoning with timehc-trl under the `{paradigm.name}` paradigm of"
+        f" [TimeHC-RL]({PAPER}): {_method(run)}."
     )
+    if is_adapter and not base:
+        summary += " It loads only where a copy of that model lies in a folder of that name."
     if run.record["earlier_data"]:
         summary += " It builds on an earlier run, whose data is listed below."
     blocks = [f"# {text(name)}", summary, *_prompt(run), *_usage(run, repo_id, revision, is_adapter)]
@@ -103,7 +105,7 @@ def _prompt(run: RunFolder) -> list[str]:
         blocks.append("It was trained with no system prompt.")
     if not modes:
         return [*blocks, "It was taught to reply with the answer alone."]
-    formats = "\n".join(write_reply(mode, "…", "…").replace("\n", "") for mode in modes)
+    formats = "\n".join(write_reply(mode, "...", "...").replace("\n", "") for mode in modes)
     return [
         *blocks,
         f"It was asked to reply in {'one of these forms' if modes[1:] else 'this form'}:",
@@ -147,8 +149,8 @@ def _data(run: RunFolder) -> list[str]:
 def _settings(run: RunFolder) -> list[str]:
     settings = run.record["settings"]
     names = _MAIN_SETTINGS + (_TEMPORAL_SETTINGS if run.prompter.paradigm.rewards_order else ())
-    # TRL's max_steps is -1 when the epochs decide.
-    rows = [[name, text(settings[name])] for name in names if settings.get(name) not in (None, -1)]
+    overruled = "max_steps" if settings.get("max_steps", -1) == -1 else "num_train_epochs"
+    rows = [[name, text(settings[name])] for name in names if settings.get(name) is not None and name != overruled]
     versions = ", ".join(text(f"{package} {version}") for package, version in run.record["versions"].items())
     return [
         "## Settings",

@@ -110,7 +110,7 @@ def _check(summary: dict[str, Any], file: Path, run: RunFolder, repo_id: str | N
 def _result(source: str, summary: dict[str, Any], run: RunFolder) -> Result:
     settings, scores = summary["settings"], summary["by_source"][source]
     dataset = public_name(settings.get("dataset_name") or "") or "unnamed"
-    splits = ", ".join(summary.get("by_split", ()))
+    splits = " or ".join(summary.get("by_split", ()))
     low, high = map(float, scores["interval"])
     return Result(
         source=source,
