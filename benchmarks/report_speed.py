@@ -67,13 +67,13 @@ def main() -> None:
             write_run(runs / f"run{number}", examples, args.votes)
         megabytes = sum(file.stat().st_size for file in runs.rglob("*.jsonl")) / 1e6
         start = time.perf_counter()
-        command = [sys.executable, "-m", "timehc_trl", "report", runs, "--published", "--output_dir", output]
+        command = [sys.executable, "-m", "timehc_trl", "report", str(runs), "--published", f"--output_dir={output}"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = time.perf_counter() - start
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     print(
         f"{len(examples) * args.runs:,} predictions in {args.runs} runs ({megabytes:.0f} MB): {seconds:.1f} s,"
-        f" {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e6:.0f} MB of memory"
+        f" {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e6:.0f} MB peak"
     )
     if seconds > TARGET_SECONDS:
         sys.exit(f"over the target of {TARGET_SECONDS} s")

@@ -4,9 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from timehc_trl.evaluation.report.report import DEFAULT_REPLIES, FILES, TABLES, Report, report_paths
+from timehc_trl.evaluation.report.report import DEFAULT_REPLIES, FILES, TABLES, Report, collector_paused, report_paths
 
 
+@collector_paused()
 def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
     if args.output_dir is not None:

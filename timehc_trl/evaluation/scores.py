@@ -1,6 +1,6 @@
 """An accuracy with what is needed to read it: its interval, chance, the best shortcut, and how the replies ended."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -39,6 +39,9 @@ class Scorer:
         self.all_rows = np.arange(len(predictions))
         self.correct = np.array([prediction.correct for prediction in self.predictions], dtype=int)
         self.stories = codes_of((example.source, example.story_id) for example in self.examples)
+        self._outcomes = np.array([OUTCOMES.index(each.outcome) for each in self.predictions])
+        self._forms = np.array([REPLY_FORMS.index(each.mode or MALFORMED) for each in self.predictions])
+        self._tokens = np.array([each.tokens for each in self.predictions], dtype=float)
 
     @cached_property
     def baselines(self) -> Baselines:
@@ -55,25 +58,37 @@ class Scorer:
 
     @cached_property
     def sources(self) -> dict[str, Rows]:
-        return self.rows_by(lambda prediction: prediction.example.source)
+        return self._rows_by(lambda prediction: prediction.example.source)
+
+    @cached_property
+    def tasks(self) -> dict[tuple[str, str], Rows]:
+        """By source and task."""
+        return self._rows_by(lambda each: (each.example.source, each.example.task) if each.example.task else None)
+
+    @cached_property
+    def depths(self) -> dict[int, Rows]:
+        return self._rows_by(lambda prediction: prediction.example.depth)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         by_task: dict[str, dict[str, Scores]] = {}
-        tasks = self.rows_by(lambda each: (each.example.source, each.example.task) if each.example.task else None)
-        for (source, task), rows in tasks.items():
+        for (source, task), rows in self.tasks.items():
             by_task.setdefault(source, {})[task] = self.scores(rows)
-        depths = self.rows_by(lambda prediction: prediction.example.depth)
-        splits = self.rows_by(lambda prediction: prediction.split or None)
+        splits = self._rows_by(lambda prediction: prediction.split or None)
         return {
             "overall": self.scores(self.all_rows) if self.predictions else {"n": 0, "accuracy": None},
             "by_source": {source: self.scores(rows) for source, rows in self.sources.items()},
-            "by_depth": {str(depth): self.scores(rows) for depth, rows in depths.items()},
+            "by_depth": {str(depth): self.scores(rows) for depth, rows in self.depths.items()},
             "by_split": {split: self.scores(rows) for split, rows in splits.items()},
             "by_task": by_task,
         }
 
-    def rows_by(self, key: Callable[[Prediction], Key | None]) -> dict[Key, Rows]:
+    def rows_of(self, source: str, task: str | None = None, depth: int | None = None) -> Rows:
+        none = self.all_rows[:0]
+        rows = self.sources.get(source, none) if task is None else self.tasks.get((source, task), none)
+        return rows if depth is None else np.intersect1d(rows, self.depths.get(depth, none), assume_unique=True)
+
+    def _rows_by(self, key: Callable[[Prediction], Key | None]) -> dict[Key, Rows]:
         """The rows of each key, in key order. Rows whose key is None are left out."""
         groups: dict[Any, list[int]] = defaultdict(list)
         for row, prediction in enumerate(self.predictions):
@@ -82,23 +97,22 @@ class Scorer:
 
     def scores(self, rows: Rows) -> Scores:
         """Shares run from 0 to 1. `pairs`, `vote_curve`, `wait_curve` and `wait_flips` appear where they apply."""
-        chosen = [self.predictions[row] for row in rows]
-        outcomes = Counter(prediction.outcome for prediction in chosen)
-        forms = Counter(prediction.mode or MALFORMED for prediction in chosen)
+        outcomes = np.bincount(self._outcomes[rows], minlength=len(OUTCOMES))
+        forms = np.bincount(self._forms[rows], minlength=len(REPLY_FORMS)) / len(rows)
         scores = {
             **_accuracy(self.correct[rows], self.stories[rows]),
             "stories": len(np.unique(self.stories[rows])),
             "chance": self.baselines.chance(rows),
             "shortcut": self.baselines.best(rows)._asdict(),
-            "outcomes": {outcome: outcomes[outcome] for outcome in OUTCOMES},
-            "modes": {form: forms[form] / len(rows) for form in REPLY_FORMS},
-            "mean_tokens": _mean_tokens(np.array([prediction.tokens for prediction in chosen], dtype=float)),
+            "outcomes": dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
+            "modes": dict(zip(REPLY_FORMS, forms.tolist(), strict=True)),
+            "mean_tokens": _mean_tokens(self._tokens[rows]),
         }
         if pairs := self._pairs(rows):
             scores["pairs"] = pairs
-        if chosen[0].votes:
+        if self.predictions[rows[0]].votes:
             scores["vote_curve"] = self._curve(rows, "votes", first=1)
-        if chosen[0].waits:
+        if self.predictions[rows[0]].waits:
             scores["wait_curve"] = curve = self._curve(rows, "waits", first=0)
             scores["wait_flips"] = {name: curve[-1][name] for name in ("right_to_wrong", "wrong_to_right")}
         return scores
@@ -132,17 +146,21 @@ class Scorer:
 
     def _pairs(self, rows: Rows) -> Scores | None:
         """A pair is right only if both orders are. One whose other half was not evaluated is left out."""
-        groups = defaultdict(list)
-        for row in rows:
-            if (example := self.examples[row]).order_pair:
-                groups[self.stories[row], example.question].append(row)
-        pairs = [pair for pair in groups.values() if len(pair) > 1]
-        if not pairs:
+        pairs = self._pair_codes[rows]
+        whole = (pairs >= 0) & (np.bincount(pairs + 1)[pairs + 1] > 1)
+        if not whole.any():
             return None
-        both_right = np.array([all(self.correct[row] for row in pair) for pair in pairs])
-        chance, shortcut = self.baselines.on_pairs(pairs)
-        scores = _accuracy(both_right, self.stories[[pair[0] for pair in pairs]])
+        rows = rows[whole][np.argsort(pairs[whole])]
+        _, starts = np.unique(self._pair_codes[rows], return_index=True)
+        chance, shortcut = self.baselines.on_pairs(rows, starts)
+        scores = _accuracy(np.minimum.reduceat(self.correct[rows], starts), self.stories[rows[starts]])
         return scores | {"chance": chance, "shortcut": shortcut._asdict()}
+
+    @cached_property
+    def _pair_codes(self) -> Rows:
+        """The same for both halves of an order pair, and -1 for any other row."""
+        codes = codes_of(zip(self.stories.tolist(), (example.question for example in self.examples), strict=True))
+        return np.where([example.order_pair for example in self.examples], codes, -1)
 
 
 def _accuracy(correct: NDArray[Any], stories: Rows) -> Scores:

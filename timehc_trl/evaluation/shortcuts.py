@@ -118,9 +118,8 @@ class Baselines:
         accuracy = sum(score * len(part) for (_, score), part in zip(bests, parts, strict=True)) / len(rows)
         return Shortcut(rules.pop() if len(rules) == 1 else PER_SOURCE, accuracy)
 
-    def on_pairs(self, pairs: Sequence[Sequence[int]]) -> tuple[float | None, Shortcut]:
-        """Chance and the best fixed rule, where a pair scores only if all its rows do."""
-        rows, starts = np.concatenate(pairs), np.cumsum([0, *map(len, pairs[:-1])])
+    def on_pairs(self, rows: Rows, starts: Rows) -> tuple[float | None, Shortcut]:
+        """Chance and the best fixed rule, where `rows` come pair by pair and a pair scores only if all its do."""
         chances = np.nan_to_num(self._chances[rows])[:, None]
         credits = np.where(np.isnan(self._rule_credits[rows]), chances, self._rule_credits[rows])
         chance, *scores = np.multiply.reduceat(np.hstack([chances, credits]), starts).mean(axis=0).tolist()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -75,3 +76,11 @@ def test_bad_options_name_their_cause(options, message):
 def test_a_report_needs_neither_torch_nor_matplotlib_to_start():
     code = "import sys, timehc_trl.commands.report; print({'torch', 'transformers', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_runs_stored_by_the_first_release_still_report():
+    report = Report(Path(__file__).parents[2] / "stored" / "runs_v1")
+    curves = {section.title: section.rows for section in report.tables["scaling"].sections}
+    assert list(curves) == ["votes", "waits"]
+    for name, rows in curves.items():
+        assert rows[-1].cells[0].value == report.summaries[name]["overall"]["accuracy"]

@@ -24,14 +24,6 @@ class Column(NamedTuple):
     task: str | None = None
     depth: int | None = None
 
-    def rows_of(self, scorer: Scorer) -> Rows:
-        rows = [
-            row
-            for row in scorer.sources.get(self.source, ())
-            if self.task in (None, scorer.examples[row].task) and self.depth in (None, scorer.examples[row].depth)
-        ]
-        return np.array(rows, dtype=np.intp)
-
 
 class Layout(NamedTuple):
     key: str
@@ -101,7 +93,7 @@ class _Line:
 
     @classmethod
     def of(cls, run: Run, layout: Layout) -> "_Line":
-        rows = {column: column.rows_of(run.scorer) for column in layout.columns}
+        rows = {column: run.scorer.rows_of(column.source, column.task, column.depth) for column in layout.columns}
         return cls(run.name, run.scorer, run.scorer.correct, {column: at for column, at in rows.items() if len(at)})
 
     def agrees_with(self, other: "_Line") -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import ceil
 from typing import Any
 
@@ -99,11 +100,9 @@ def _accuracy(runs: Sequence[Run], styles: Styles) -> Plot:
 def _depth(runs: Sequence[Run], styles: Styles) -> Plot | None:
     curves: dict[str, dict[Run, dict[int, Scores]]] = {}
     for run in runs:
-        groups = run.scorer.rows_by(
-            lambda each: None if each.example.depth is None else (each.example.source, each.example.depth)
-        )
-        for (source, depth), rows in groups.items():
-            curves.setdefault(source, {}).setdefault(run, {})[depth] = run.scorer.scores(rows)
+        for source, depth in product(run.scorer.sources, run.scorer.depths):
+            if len(rows := run.scorer.rows_of(source, depth=depth)):
+                curves.setdefault(source, {}).setdefault(run, {})[depth] = run.scorer.scores(rows)
     sizes = _sources(runs)
     sources, left_out = _largest({each: sizes[each] for each in curves if max(map(len, curves[each].values())) > 1})
     if not sources:

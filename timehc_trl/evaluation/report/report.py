@@ -37,7 +37,7 @@ _TEXT_FORMATS = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Predictions hold no cycles, and the search for some took a third of the time to read and score them."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -63,7 +63,7 @@ class Report:
         replies: How many example replies to include, each with its story.
     """
 
-    @_collector_paused()
+    @collector_paused()
     def __init__(
         self,
         runs: Sources,
