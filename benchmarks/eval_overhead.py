@@ -11,6 +11,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 from vllm import SamplingParams
 
 from timehc_trl.data.stories import StorySettings, generate_examples
@@ -27,7 +28,7 @@ PARADIGM = "system1"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model_name_or_path", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--examples", type=int, default=24)
+    parser.add_argument("--examples", type=int, default=16)
     parser.add_argument("--max_new_tokens", type=int, default=16)
     parser.add_argument("--repeats", type=int, default=4)
     arguments = parser.parse_args()
@@ -54,18 +55,26 @@ def main() -> None:
             return sum(prediction.tokens or 0 for prediction in run.predictions)
 
         llm.generate(prompts[:4], greedy)
-        seconds = {bare: [], evaluation: []}
+        seconds, cpu_seconds = {bare: [], evaluation: []}, {bare: [], evaluation: []}
         for repeat in range(arguments.repeats):
             # Turns alternate, so that a drift in the machine's speed favours neither.
             for job in (bare, evaluation)[:: -1 if repeat % 2 else 1]:
                 llm.reset_prefix_cache()
-                started, cpu_started = time.perf_counter(), time.process_time()
+                started, cpu_started, own_started = time.perf_counter(), cpu_time(), time.process_time()
                 tokens = job()
                 seconds[job].append(time.perf_counter() - started)
-                cpu = time.process_time() - cpu_started
-                print(f"{job.__name__}: {seconds[job][-1]:.2f} s, {tokens} tokens, {cpu:.2f} CPU s outside the engine")
-    ours, theirs = statistics.median(seconds[evaluation]), statistics.median(seconds[bare])
-    print(f"Median: evaluation {ours:.2f} s, bare {theirs:.2f} s, ratio {ours / theirs:.3f}")
+                cpu_seconds[job].append(cpu_time() - cpu_started)
+                own = time.process_time() - own_started
+                print(f"{job.__name__}: {seconds[job][-1]:.2f} s, {tokens} tokens, {own:.2f} CPU s outside the engine")
+    for name, times in (("wall", seconds), ("CPU", cpu_seconds)):
+        ours, theirs = statistics.median(times[evaluation]), statistics.median(times[bare])
+        print(f"Median {name} time: evaluation {ours:.2f} s, bare {theirs:.2f} s, ratio {ours / theirs:.3f}")
+
+
+def cpu_time() -> float:
+    """Of this process and the engine's."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in [own, *own.children(recursive=True)])
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ EXAMPLE = Example(id="q", story=["It moved."], question="Where?", choices=["bowl
         ("timehc", "coat", "stop", "unparsed"),
         ("timehc", "", "stop", "unparsed"),
         ("timehc", "<answer>coat", "length", "cut_off"),
+        ("system2", "<think>hm</think><answer>B</answer>", "answer_length", "cut_off"),
         ("direct_sft", "Coat.", "stop", "correct"),
         ("direct_sft", "She would look in her pocket.", "stop", "unparsed"),
         ("direct_sft", "A", "length", "cut_off"),

@@ -60,7 +60,7 @@ def test_reasoning_that_closes_on_its_last_token_gets_no_wait():
 def test_an_answer_that_outruns_its_reserve_is_closed_and_marked():
     last = force(model(["x", "y"], ["a", " b" * 50]), waits=1, answer_tokens=2)[-1]
     assert last.text.endswith("<answer> b b</answer>")
-    assert last.finish_reason == "length"
+    assert last.finish_reason == "answer_length"
 
 
 def test_any_model_stays_within_the_budget_and_answers():

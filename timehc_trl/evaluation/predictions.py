@@ -1,9 +1,7 @@
 """What a run stores: one judged prediction a row, beside the settings that made it. Nothing here needs a model."""
 
-import gc
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -131,10 +129,11 @@ class RunSettings:
 
 def judge(reply: str, tokens: int | None, finish_reason: str, example: Example, paradigm: Paradigm) -> Attempt:
     """Read a reply with the parser and the matcher that the rewards use."""
-    ran_out = finish_reason == "length"
+    ran_out = finish_reason in ("length", "answer_length")
     # Direct SFT's whole reply is its answer, but the stump of a reply is not.
     parsed = parse_reply(reply) if ran_out else paradigm.parse(reply)
-    answer = resolve_answer(parsed.answer, example.choices)
+    # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
+    answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, example.choices)
     outcome: Outcome
     if answer is None:
         outcome = "cut_off" if ran_out else "unparsed"
@@ -175,14 +174,13 @@ def read_predictions(folder: str | Path) -> list[Prediction]:
     if not file.is_file():
         raise InputError(f"{folder} has no {PREDICTIONS_FILE}")
     predictions: dict[str, Prediction] = {}
-    with _collector_paused():
-        for row in read_rows(file):
-            try:
-                prediction = _checked(Prediction.from_dict(row))
-            except (KeyError, TypeError, AttributeError, ValueError) as error:
-                raise InputError(f"{file}: row {row['id']!r} is not a prediction: {error!r}") from error
-            if predictions.setdefault(prediction.id, prediction) is not prediction:
-                raise InputError(f"{file} has two rows with the id {prediction.id!r}")
+    for row in read_rows(file):
+        try:
+            prediction = _checked(Prediction.from_dict(row))
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise InputError(f"{file}: row {row['id']!r} is not a prediction: {error!r}") from error
+        if predictions.setdefault(prediction.id, prediction) is not prediction:
+            raise InputError(f"{file} has two rows with the id {prediction.id!r}")
     return list(predictions.values())
 
 
@@ -196,15 +194,3 @@ def _checked(prediction: Prediction) -> Prediction:
         if attempt.tokens is not None and not (isinstance(attempt.tokens, int | float) and attempt.tokens % 1 == 0):
             raise ValueError(f"tokens is {attempt.tokens!r}")
     return prediction
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, yet the garbage collector would walk all those read so far again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -74,31 +74,33 @@ def _advance(
         )
         for chain in chains
     ]
-    for at, result in sampler.sample(reason, settings):
-        chain = chains[at]
-        if isinstance(result, Failure):
-            chain.failure = result
-            yield chain.index, result
-            continue
-        chain.reasoning = result[0].text.rstrip()
-        chain.spent += result[0].tokens or 1
+    for chain, thought in _answered(sampler, chains, reason, settings):
+        chain.reasoning = thought.text.rstrip()
+        chain.spent += thought.tokens or 1
         chain.rounds += 1
-        chain.ran_out = result[0].finish_reason == "length" or (chain.spent >= budget and chain.rounds <= waits)
+        chain.ran_out = thought.finish_reason == "length" or (chain.spent >= budget and chain.rounds <= waits)
 
     alive = [chain for chain in chains if not chain.failure]
-    answer = [
+    conclude = [
         replace(chain.request, prefix=chain.reasoning + OPEN_ANSWER, stop=(CLOSE_ANSWER,), max_new_tokens=answer_tokens)
         for chain in alive
     ]
-    for at, result in sampler.sample(answer, settings):
-        chain = alive[at]
-        if isinstance(result, Failure):
-            chain.failure = result
-            yield chain.index, result
-            continue
-        chain.stages.append(_closed(chain, result[0]))
+    for chain, answer in _answered(sampler, alive, conclude, settings):
+        chain.stages.append(_closed(chain, answer))
         if _is_last_round(chain, waits):
             yield chain.index, chain.stages + chain.stages[-1:] * (waits + 1 - len(chain.stages))
+    yield from ((chain.index, chain.failure) for chain in chains if chain.failure)
+
+
+def _answered(
+    sampler: Sampler, chains: list[_Chain], requests: list[Request], settings: SamplingSettings
+) -> Iterator[tuple[_Chain, Completion]]:
+    """A chain whose request fails is marked, and left out."""
+    for at, result in sampler.sample(requests, settings):
+        if isinstance(result, Failure):
+            chains[at].failure = result
+        else:
+            yield chains[at], result[0]
 
 
 def _is_last_round(chain: _Chain, waits: int) -> bool:
@@ -108,5 +110,5 @@ def _is_last_round(chain: _Chain, waits: int) -> bool:
 def _closed(chain: _Chain, answer: Completion) -> Completion:
     whole = Completion(answer.text + CLOSE_ANSWER, chain.spent + (answer.tokens or 0))
     if answer.finish_reason == "length":
-        return replace(whole, finish_reason="length")
+        return replace(whole, finish_reason="answer_length")
     return replace(whole, finish_reason="budget") if chain.ran_out else whole

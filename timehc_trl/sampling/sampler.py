@@ -9,7 +9,8 @@ from typing import Any, Literal, Protocol
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import Messages
 
-FinishReason = Literal["stop", "length", "stop_string", "budget"]
+FinishReason = Literal["stop", "length", "stop_string", "budget", "answer_length"]
+"""The last two come from budget forcing: the reasoning spent its budget, or the answer outran its reserve."""
 
 
 @dataclass(frozen=True, kw_only=True)
