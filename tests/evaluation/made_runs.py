@@ -61,7 +61,7 @@ AWKWARD_TEXTS = [
     "=1+1;=2+2",
     r"100% $\alpha_1^2$ \input{x} #1 & ~ --y }{",
     "*a* | _b_ `c` [d](e) ![f](g) &amp; www.example.invalid",
-    "_ünï",
+    "_ünï 心 🙂",
 ]
 
 

@@ -59,8 +59,8 @@ def test_intervals_cover_the_truth_when_stories_differ(accuracy, correlation):
     for _ in range(400):
         sizes = generator.integers(1, 12, 40)
         (first, stories), (second, _) = (draw(generator, sizes, each, correlation) for each in (accuracy, 0.6))
-        columns = [(values, stories, accuracy_interval(values, stories)) for values in (first, second)]
-        intervals = [columns[0][2], difference_interval(first - second, stories), average_interval(columns)]
+        average = average_interval([(first, stories), (second, stories)])
+        intervals = [accuracy_interval(first, stories), difference_interval(first - second, stories), average]
         truths = [accuracy, accuracy - 0.6, (accuracy + 0.6) / 2]
         covered.append([low <= truth <= high for (low, high), truth in zip(intervals, truths, strict=True)])
     assert np.mean(covered, axis=0).min() >= 0.93
@@ -69,10 +69,25 @@ def test_intervals_cover_the_truth_when_stories_differ(accuracy, correlation):
 @pytest.mark.parametrize("right", [15, 30])
 def test_an_average_narrows_only_over_columns_with_stories_of_their_own(right):
     values, stories = np.arange(30) < right, np.arange(30)
-    interval = accuracy_interval(values, stories)
-    assert average_interval([(values, stories, interval)] * 2) == pytest.approx(interval)
-    low, _ = average_interval([(values, stories, interval), (values, stories + 30, interval)])
-    assert right / 30 - low == pytest.approx((right / 30 - interval[0]) / 2**0.5)
+    assert average_interval([(values, stories)] * 2) == pytest.approx(wilson(right, 30))
+    assert average_interval([(values, stories), (values, stories + 30)]) == pytest.approx(wilson(2 * right, 60))
+
+
+def test_an_average_of_one_column_of_differences_is_that_column():
+    column = [1, 1, 1, 0, 0, -1, 0, 1], np.array([0, 0, 1, 2, 3, 3, 4, 5])
+    assert average_interval([column], paired=True) == pytest.approx(difference_interval(*column))
+
+
+@pytest.mark.parametrize("accuracies", [[0.93] * 5, [0.8, 0.8, 0.35, 0.6, 0.7], [0.5, 0.97, 0.97, 0.97, 0.97]])
+def test_an_average_of_small_columns_covers_the_truth(accuracies):
+    generator, sizes = np.random.default_rng(3), [25, 25, 120, 25, 60]
+    stories = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    covered = 0
+    for _ in range(400):
+        columns = [(generator.random(len(each)) < share, each) for each, share in zip(stories, accuracies, strict=True)]
+        low, high = average_interval(columns)
+        covered += low <= np.mean(accuracies) <= high
+    assert covered / 400 >= 0.93
 
 
 def test_any_sample_gets_an_interval_around_its_mean():

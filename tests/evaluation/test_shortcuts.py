@@ -94,3 +94,7 @@ def pools(benchmark_files):
 def test_known_scores_on_the_real_benchmarks(pools, source, pool, subset, rule, points, within):
     examples = [each for each in pools(source)[pool] if subset.items() <= vars(each).items()]
     assert 100 * shortcut_scores(examples)[rule] == pytest.approx(points, abs=within)
+
+
+def test_on_tombench_the_first_option_that_the_story_names_beats_every_letter(pools):
+    assert best_shortcut(pools("tombench")["train"]) == ("first place", pytest.approx(0.386, abs=0.0005))

@@ -6,6 +6,7 @@ size: the number of independent questions that would carry as much evidence.
 
 from collections.abc import Hashable, Iterable, Sequence
 from math import sqrt
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,37 +28,49 @@ def codes_of(keys: Iterable[Hashable]) -> Codes:
 def accuracy_interval(correct: ArrayLike, stories: Codes) -> Interval:
     """Wilson's interval at the effective sample size. With one question a story it is exactly Wilson's."""
     values = np.asarray(correct, dtype=float)
-    share, n = float(values.mean()), _effective_size(values, stories)
-    centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    half = _Z * sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
-    return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
+    return _wilson(float(values.mean()), _effective_size(values, stories))
 
 
 def difference_interval(differences: ArrayLike, stories: Codes) -> Interval:
     """Tango's interval for a paired difference, at the effective sample size. Each question gives -1, 0 or 1."""
     values = np.asarray(differences, dtype=float)
-    n = _effective_size(values, stories)
-    gained, lost = n * float(np.mean(values > 0)), n * float(np.mean(values < 0))
-    return -_tango_upper_end(lost, gained, n), _tango_upper_end(gained, lost, n)
+    return _tango(float(np.mean(values > 0)), float(np.mean(values < 0)), _effective_size(values, stories))
 
 
-def average_interval(columns: Sequence[tuple[ArrayLike, Codes, Interval]]) -> Interval:
-    """The interval of an unweighted average of columns, from each one's values, stories and own interval.
+def average_interval(columns: Sequence[tuple[ArrayLike, Codes]], *, paired: bool = False) -> Interval:
+    """The interval of an unweighted average of accuracies or, if `paired`, of differences.
 
     Columns may share stories, as Hi-ToM's depths do, so their errors add with the correlation seen across stories.
     """
-    story_count = max(int(stories.max()) for _, stories, _ in columns) + 1
-    means = np.array([np.mean(np.asarray(values, dtype=float)) for values, _, _ in columns])
-    residuals, present = np.zeros((2, len(columns), story_count))
-    for row, (values, stories, _) in enumerate(columns):
-        residuals[row] = np.bincount(stories, np.asarray(values, dtype=float) - means[row], story_count)
+    samples = [(np.asarray(values, dtype=float), stories) for values, stories in columns]
+    story_count = max(int(stories.max()) for _, stories in samples) + 1
+    residuals, present = np.zeros((2, len(samples), story_count))
+    for row, (values, stories) in enumerate(samples):
+        residuals[row] = np.bincount(stories, values - values.mean(), story_count)
         present[row, stories] = 1
     # A constant column shows no correlation, so it is taken to move with every column whose stories it shares.
     varies = np.abs(residuals).max(axis=1) > 1e-9
     correlation = np.where(np.outer(varies, varies), _cosines(residuals), _cosines(present)).clip(0, 1)
-    low, high = np.array([interval for _, _, interval in columns]).T
-    below, above = (sqrt(margins @ correlation @ margins) / len(columns) for margins in (means - low, high - means))
-    return float(means.mean() - below), float(means.mean() + above)
+
+    sizes = np.array([_effective_size(*sample) for sample in samples])
+    # With one imagined coin toss each, so that a small column at 100% is not taken to be certain.
+    variances = (sizes * [values.var() for values, _ in samples] + 0.25) / (sizes + 1)
+    errors = np.sqrt(variances / sizes) / len(samples)
+    between_columns = np.var([values.mean() for values, _ in samples])
+    n = float((variances.mean() + between_columns) / (errors @ correlation @ errors))
+    gained, lost = (fmean(np.mean(values == sign) for values, _ in samples) for sign in (1, -1))
+    return _tango(gained, lost, n) if paired else _wilson(gained, n)
+
+
+def _wilson(share: float, n: float) -> Interval:
+    centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
+    half = _Z * sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
+    return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
+
+
+def _tango(gained_share: float, lost_share: float, n: float) -> Interval:
+    gained, lost = n * gained_share, n * lost_share
+    return -_tango_upper_end(lost, gained, n), _tango_upper_end(gained, lost, n)
 
 
 def _effective_size(values: NDArray[np.float64], stories: Codes) -> float:

@@ -116,7 +116,7 @@ def test_latex_escapes_every_special_character(awkward):
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext")
 def test_latex_compiles_with_nothing_off_the_page(awkward, tmp_path):
     paper = Report({"backbone": on_every_benchmark(3), "timehc": on_every_benchmark(8)}, published=True)
-    for report, expected in ((awkward, r"\input{x}"), (paper, "Hou et al.")):
+    for report, expected in ((awkward, r"\input{x}"), (awkward, "(U+5FC3)"), (paper, "Hou et al.")):
         document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
         (tmp_path / "paper.tex").write_text(f"{document}\n{report.render('latex')}\\end{{document}}", "utf-8")
         command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]

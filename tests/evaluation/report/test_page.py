@@ -95,5 +95,5 @@ def test_users_text_stays_text(open_page, tmp_path):
         page.select_option("select[name=source]", text)
         assert page.locator(".card:visible .question").all_inner_texts() == [text] * 2
     legend = base64.b64decode(page.get_attribute("#plot-tokens img", "src").partition(",")[2]).decode()
-    assert ">_ünï<" in legend and "<script" not in legend
+    assert ">_ünï 心 🙂<" in legend and "<script" not in legend
     assert all(page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)"))

@@ -105,6 +105,7 @@ def test_each_control_finds_its_own_plain_run_and_only_its_own_questions(tmp_pat
     save_run(tmp_path / "other_model", scoring(1, 10) + situations, model_name_or_path="m", model_fingerprint="old")
     model = {"model_name_or_path": "m", "model_fingerprint": "new"}
     save_run(tmp_path / "other_prompt", scoring(2, 10) + situations, **model, system_prompt="Be brief.")
+    save_run(tmp_path / "parsed_leniently", scoring(10, 10) + situations, **model, parsed_as="direct_sft")
     save_run(tmp_path / "plain", scoring(9, 10) + situations, **model)
     save_run(tmp_path / "shuffled", scoring(5, 10), **model, control="shuffled")
     save_run(tmp_path / "blind", scoring(3, 10) + situations, **model, control="no_story")
@@ -114,7 +115,12 @@ def test_each_control_finds_its_own_plain_run_and_only_its_own_questions(tmp_pat
         assert order == pytest.approx([10, 0.9, 0.5, 0.4])
         assert gaps.cell("Story gap: plain − blind", "All sources", "Gap").value == pytest.approx(6 / 15)
         assert report.cautions == []
-        assert labels(report, "differences") == ["other_prompt − other_model", "plain − other_model"]
+        assert [label.split()[0] for label in labels(report, "differences")] == [
+            "other_prompt",
+            "parsed_leniently",
+            "plain",
+        ]
+        assert "parsed as direct_sft" in report.tables["runs"].cell("", "parsed_leniently", "Prompt and decoding")
 
 
 @pytest.mark.parametrize(

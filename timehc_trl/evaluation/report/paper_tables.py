@@ -196,7 +196,7 @@ def _with_average(numbers: dict[Column, Number], columns: list[Column]) -> list[
 
 def _accuracy_row(line: _Line, columns: list[Column], shortcuts: list[Cell]) -> Row:
     samples = {column: (line.correct[rows], line.scorer.stories[rows]) for column, rows in line.rows.items()}
-    estimates = _estimates({at: (*sample, accuracy_interval(*sample)) for at, sample in samples.items()}, columns)
+    estimates = _estimates(samples, columns, paired=False)
     cells: list[Cell] = [
         Number(each.value, "share", each.interval, each.n, mark=BELOW_SHORTCUT * (each.interval[0] <= shortcut.value))
         if each and isinstance(shortcut, Number)
@@ -212,7 +212,7 @@ def _difference_row(first: _Line, second: _Line, columns: list[Column]) -> Row:
         for column, rows in first.rows.items()
         if column in second.rows
     }
-    estimates = _estimates({at: (*sample, difference_interval(*sample)) for at, sample in samples.items()}, columns)
+    estimates = _estimates(samples, columns, paired=True)
     return Row(
         f"Δ {first.name} − {second.name}", [each and difference_number(*each) for each in estimates], "difference"
     )
@@ -225,12 +225,16 @@ class _Estimate(NamedTuple):
 
 
 def _estimates(
-    samples: dict[Column, tuple[NDArray[np.int_], Rows, tuple[float, float]]], columns: list[Column]
+    samples: dict[Column, tuple[NDArray[np.int_], Rows]], columns: list[Column], *, paired: bool
 ) -> list[_Estimate | None]:
     """One for each column, then their average, which a row has only if it has every column."""
-    each = {at: _Estimate(float(values.mean()), interval, len(values)) for at, (values, _, interval) in samples.items()}
+    interval = difference_interval if paired else accuracy_interval
+    each = {
+        column: _Estimate(float(values.mean()), interval(values, stories), len(values))
+        for column, (values, stories) in samples.items()
+    }
     average = None
     if len(samples) == len(columns):
         value, n = fmean(one.value for one in each.values()), sum(one.n for one in each.values())
-        average = _Estimate(value, average_interval(list(samples.values())), n)
+        average = _Estimate(value, average_interval(list(samples.values()), paired=paired), n)
     return [*map(each.get, columns), average]

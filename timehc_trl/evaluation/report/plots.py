@@ -203,7 +203,7 @@ def _percent_bars(axes: Axes, names: Sequence[str]) -> None:
     axes.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], ylim=(len(names) - 0.4, -0.6))
     axes.set_yticks(range(len(names)), [_label(name) for name in names])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", length=0, pad=6)
     axes.grid(axis="x")
 
 

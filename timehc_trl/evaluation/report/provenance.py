@@ -16,7 +16,8 @@ def run_table(runs: Sequence[Run]) -> Table:
         how = [run.scaling, f"{run.control} control" if run.control else ""]
         if settings:
             decoding = f"temperature {settings.temperature:g}" if settings.temperature else "greedy"
-            how[:0] = [settings.paradigm, decoding, f"up to {settings.max_new_tokens} tokens"]
+            prompt = settings.paradigm + (f" parsed as {settings.parsed_as}" if settings.parsed_as else "")
+            how[:0] = [prompt, decoding, f"up to {settings.max_new_tokens} tokens"]
         cells: list[Cell] = [
             Number(len(run.scorer.predictions), "count"),
             settings.model_name_or_path if settings else None,

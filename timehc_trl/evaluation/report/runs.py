@@ -28,7 +28,7 @@ Folder = str | PathLike[str]
 Source = Folder | Evaluated | Sequence[Prediction]
 Sources = Folder | Iterable[Folder | tuple[str, Source]] | Mapping[str, Source]
 
-_SAME_MODEL_AND_PROMPT = ("model_revision", "extra_body", "paradigm", "system_prompt")
+_SAME_MODEL_AND_PROMPT = ("model_revision", "extra_body", "paradigm", "system_prompt", "parsed_as")
 _SAME_DECODING = ("votes", "waits", "temperature", "top_p", "top_k", "max_new_tokens")
 _TIE_BREAKERS = ("model_name_or_path", "dataset_name", "limit", "backend", "dtype", "seed", *_SAME_DECODING)
 

@@ -21,6 +21,11 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': "''"}
     | {"−": "$-$", "Δ": r"$\Delta$", "†": r"\dag{}", "–": r"\textendash{}"}
 )
+# pdfLaTeX stops at a character that it has no glyph for, and a model's reply may hold any. It gets the code point,
+# while XeLaTeX and LuaLaTeX get the character.
+_BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ‘’“”—…]")
+_LATEX_PREAMBLE = r"""% Needs \usepackage{booktabs,graphicx}.
+\providecommand{\timehcchar}[2]{\ifdefined\Umathchar#1\else(U+#2)\fi}"""
 _LATEX_LINES_A_PAGE = 40
 _LATEX_LINE_CHARACTERS = 50
 
@@ -86,7 +91,7 @@ def _csv_text(text: str) -> str:
 
 def to_latex(tables: Sequence[Table], cautions: Sequence[str]) -> str:
     """Floats to paste or `\\input`."""
-    blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
+    blocks = [_LATEX_PREAMBLE]
     blocks += (rf"\noindent\textbf{{Caution.}} {_latex(caution)}" for caution in cautions)
     for table in tables:
         blocks += (_latex_float(table, lines, page) for page, lines in enumerate(_latex_pages(table)))
@@ -94,7 +99,8 @@ def to_latex(tables: Sequence[Table], cautions: Sequence[str]) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(_LATEX))
+    escaped = re.sub(r"-(?=-)", "-{}", one_line(text).translate(_LATEX))
+    return _BEYOND_PDFLATEX.sub(lambda match: rf"\timehcchar{{{match[0]}}}{{{ord(match[0]):04X}}}", escaped)
 
 
 def _latex_float(table: Table, lines: list[str], page: int) -> str:
