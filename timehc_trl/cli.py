@@ -15,7 +15,6 @@ COMMANDS = {
     "traces": "collect and filter a teacher's reasoning",
     "eval": "score a model",
     "report": "turn evaluations into tables and plots",
-    "study": "run a whole study from one YAML file",
     "push": "upload a model, traces or generated stories to the Hub",
 }
 

@@ -91,3 +91,8 @@ def trained_advantages(trainer):
     with patch.object(type(trainer), "_generate_and_score_completions", spy):
         trainer.train()
     return seen[-1]
+
+
+def varied_reward(completion_ids, **columns):
+    """Gives a random model, whose replies are all malformed, a gradient."""
+    return [sum(ids) % 7 / 7 for ids in completion_ids]

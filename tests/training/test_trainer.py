@@ -21,6 +21,7 @@ from tests.training.scripting import (
     relative_error,
     story,
     trained_advantages,
+    varied_reward,
 )
 from timehc_trl import InputError, TimeHCTrainer, accuracy_reward, format_reward
 from timehc_trl.task.prompts import Prompter
@@ -62,7 +63,9 @@ def scripted(model, folder, cases, trainer_options=None, **settings):
 
 @pytest.fixture(scope="module")
 def worked(tiny_model, tmp_path_factory):
-    return scripted(tiny_model, tmp_path_factory.mktemp("worked"), WORKED, log_completions=True, num_completions_to_print=0)
+    return scripted(
+        tiny_model, tmp_path_factory.mktemp("worked"), WORKED, log_completions=True, num_completions_to_print=0
+    )
 
 
 def test_worked_groups_get_exact_rewards_and_advantages(worked):
@@ -135,19 +138,21 @@ def test_each_baseline_pays_its_own_rewards_and_makes_no_twin(tiny_model, tmp_pa
 
 
 def test_hc_equals_a_stock_trainer_with_the_same_rewards(tiny_model, tmp_path):
-    def length(completion_ids, **columns):
-        return [sum(ids) % 7 / 7 for ids in completion_ids]
-
     examples = [story(name) for name in ("Ann", "Bartholomew", "Cy", "Dee")]
     settings = {"max_steps": 2, "learning_rate": 1e-3, "shuffle_dataset": True, "gradient_accumulation_steps": 2}
-    ours = TimeHCTrainer(tiny_model, length, config(tmp_path / "ours", paradigm="hc", **settings), examples)
+    ours = TimeHCTrainer(tiny_model, varied_reward, config(tmp_path / "ours", paradigm="hc", **settings), examples)
     ours.train()
     paper = {"beta": 0.001, "loss_type": "grpo", "use_bias_correction_kl": False, "lr_scheduler_type": "constant"}
     rows = [
-        {"prompt": Prompter.named("hc", ours.args.system_prompt).messages(each), "answer": "box", "choices": each.choices} for each in examples
+        {
+            "prompt": Prompter.named("hc", ours.args.system_prompt).messages(each),
+            "answer": "box",
+            "choices": each.choices,
+        }
+        for each in examples
     ]
     args = config(tmp_path / "stock", GRPOConfig, **settings, **paper)
-    stock = GRPOTrainer(tiny_model, [format_reward, accuracy_reward, length], args, Dataset.from_list(rows))
+    stock = GRPOTrainer(tiny_model, [format_reward, accuracy_reward, varied_reward], args, Dataset.from_list(rows))
     stock.train()
 
     assert list(ours._logs["advantages"]) == list(stock._logs["advantages"])

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,7 +11,7 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import yaml
-from trl import ModelConfig, TrlParser
+from trl import TrlParser
 
 from timehc_trl.task.errors import InputError
 
@@ -34,10 +35,6 @@ class GRPOFlags(ScriptFlags):
     reward_funcs: list[str] | None = field(
         default=None, metadata={"help": "Rewards to pay on top of the paradigm's, each as module:function."}
     )
-    format_warmup_steps: int = field(
-        default=0, metadata={"help": "SFT steps before GRPO that teach the tags, with answers drawn at random."}
-    )
-    format_warmup_learning_rate: float = field(default=1e-4, metadata={"help": "The warm-up's learning rate."})
 
 
 class _Parser(TrlParser):
@@ -46,12 +43,12 @@ class _Parser(TrlParser):
         raise InputError(message)
 
 
-def parse(trainer: str, flags_class: type, config_class: type, argv: list[str], default_recipe: str | None) -> Any:
-    """Our flags, the model's and the trainer's. `default_recipe` applies if neither data nor a recipe is named."""
+def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: str | None = None) -> Any:
+    """One instance of each dataclass. `default_recipe` applies if neither data nor a recipe is named."""
     early = _Parser(add_help=False, allow_abbrev=False)
     early.add_argument("--config")
     known, argv = early.parse_known_args(argv)
-    parser = _Parser((flags_class, ModelConfig, config_class), prog=f"timehc train {trainer}", allow_abbrev=False)
+    parser = _Parser(classes, prog=f"timehc train {trainer}", allow_abbrev=False)
     parser.usage = "%(prog)s [--config RECIPE] [--any_field VALUE ...]"
     parser.add_argument(
         "--config", default=argparse.SUPPRESS, help=f"A YAML file, or one of {', '.join(recipe_names())}."
@@ -106,11 +103,16 @@ def import_rewards(names: list[str] | None) -> list[Any]:
 
 def _read_recipe(file: Path) -> dict[str, Any]:
     try:
-        settings = yaml.safe_load(file.read_bytes())
+        text = file.read_bytes()
+        settings = yaml.safe_load(text)
     except yaml.YAMLError as error:
         raise InputError(f"{file} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict) or not isinstance(environment := settings.pop("env", {}), dict):
         raise InputError(f"{file} must hold lines of the form `field: value`")
+    # YAML keeps the last value without a word, and a line added to a copied recipe is often such a repeat.
+    keys = Counter(key.value for key, _ in yaml.compose(text).value)
+    if repeated := [key for key, times in keys.items() if times > 1]:
+        raise InputError(f"{file} sets {repeated[0]} twice")
     os.environ.update({str(name): str(value) for name, value in environment.items()})
     return {str(name): value for name, value in settings.items()}
 

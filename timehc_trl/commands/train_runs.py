@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from dataclasses import asdict
 from typing import Any
 
 from trl import ModelConfig, get_peft_config, get_quantization_config
@@ -13,18 +14,19 @@ from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.dry_run import describe_grpo, describe_sft
-from timehc_trl.training.plan import load_validation, plan_grpo
+from timehc_trl.training.plan import Plan, load_validation, plan_grpo
 from timehc_trl.training.run_folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
 from timehc_trl.training.trainer import TimeHCTrainer
-from timehc_trl.training.warmup import check_warmup, warm_up_format, warmup_folder
+from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def train_grpo(argv: list[str]) -> None:
-    flags, model_flags, args = parse("grpo", GRPOFlags, TimeHCConfig, argv, default_recipe="quickstart")
-    model, options = _model(model_flags, args)
+    classes = [GRPOFlags, WarmupSettings, ModelConfig, TimeHCConfig]
+    flags, warmup, model_flags, args = parse("grpo", classes, argv, default_recipe="quickstart")
+    model, options = _resolve(flags, model_flags, args)
     demo = quickstart.Quickstart.generate(args.seed) if flags.dataset_name == quickstart.DATASET else None
     if demo:
         _say(args, quickstart.NOTICE)
@@ -32,44 +34,44 @@ def train_grpo(argv: list[str]) -> None:
     train, validation = (demo.train, None) if demo else _examples(flags, args)
     rewards = import_rewards(flags.reward_funcs)
     plan = plan_grpo(model, args, train, validation, reward_funcs=rewards, peft_config=options["peft_config"])
-    if flags.format_warmup_steps:
-        check_warmup(flags.format_warmup_steps, args)
-        # What the trainer will record, so that a resumed run is compared with the right one.
+    if warmup.format_warmup_steps:
+        check_warmup(warmup, args)
         plan.record["started_from"] = str(warmup_folder(args).resolve())
-        plan.record["settings"].update(adapter=None, revision=None)
+        plan.record["settings"].update(asdict(warmup))
     starting_point(args, plan.record, args.resume_from_checkpoint)
     if flags.dry_run:
         _say(args, describe_grpo(plan, args, model, options["peft_config"]))
         return
 
-    if flags.format_warmup_steps:
-        _say(args, f"Format warm-up: {flags.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
-        rate = flags.format_warmup_learning_rate
-        warmup = warm_up_format(model, plan.train.examples, args, flags.format_warmup_steps, rate, **options)
-        _stop_if_terminated(warmup is None, args)
-        model, options["peft_config"] = str(warmup), None
+    if warmup.format_warmup_steps:
+        _say(args, f"Format warm-up: {warmup.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
+        folder = warm_up_format(model, plan.train.examples, args, warmup, **options)
+        _stop_if_terminated(folder is None, args)
+        model, options["peft_config"] = str(folder), None
         args.model_init_kwargs.pop("revision", None)
     trainer = TimeHCTrainer(model, rewards, args, train, validation, **options)
     before = demo.score(trainer) if demo else None
-    _train(trainer, flags)
+    _train(trainer, plan, flags)
     if demo and before:
         _say(args, demo.table(before, demo.score(trainer)))
 
 
 def train_sft(argv: list[str]) -> None:
-    flags, model_flags, args = parse("sft", ScriptFlags, TimeHCSFTConfig, argv, default_recipe=None)
-    model, options = _model(model_flags, args)
+    flags, model_flags, args = parse("sft", [ScriptFlags, ModelConfig, TimeHCSFTConfig], argv)
+    model, options = _resolve(flags, model_flags, args)
     train, validation = _examples(flags, args)
     plan = plan_sft(model, args, train, validation, peft_config=options["peft_config"])
     starting_point(args, plan.record, args.resume_from_checkpoint)
     if flags.dry_run:
         _say(args, describe_sft(plan, args, model, options["peft_config"]))
     else:
-        _train(TimeHCSFTTrainer(model, args, train_dataset=train, eval_dataset=validation, **options), flags)
+        _train(TimeHCSFTTrainer(model, args, train_dataset=train, eval_dataset=validation, **options), plan, flags)
 
 
-def _model(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
-    """The model's name, and the trainer's arguments that TRL's model flags stand for."""
+def _resolve(script: ScriptFlags, flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
+    """Complete `args` from the flags. Returns the model's name, and the trainer's arguments for its adapter."""
+    # The check of access to the Hub creates the repository.
+    args.push_to_hub = args.push_to_hub and not script.dry_run
     if flags.model_name_or_path is None:
         _say(args, f"No --model_name_or_path was given, so the model is {SMALL_MODEL}.")
     loading = {"revision": flags.model_revision, "attn_implementation": flags.attn_implementation, "dtype": flags.dtype}
@@ -92,8 +94,9 @@ def _examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Exampl
     return train, load_validation(held_out, columns) if held_out else None
 
 
-def _train(trainer: Any, flags: ScriptFlags) -> None:
-    trainer.plan.record["data"]["name"] = flags.dataset_name
+def _train(trainer: Any, plan: Plan, flags: ScriptFlags) -> None:
+    # The command's record also knows the data's name and the warm-up.
+    trainer.plan.record.update(plan.record, data=plan.record["data"] | {"name": flags.dataset_name})
     trainer.train()
     _stop_if_terminated(trainer.terminated, trainer.args)
     trainer.save_state()

@@ -59,7 +59,8 @@ class DurableTrainer(Trainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """As `Trainer.save_model`, with the prompt and the run's record beside the weights."""
         folder = Path(output_dir or self.args.output_dir)
-        with _explaining_write_errors(folder):
+        # transformers pickles the settings beside the weights, and would include the token.
+        with _explaining_write_errors(folder), _unset(self.args, "hub_token"):
             super().save_model(str(folder), _internal_call=True)
             if self.args.should_save:
                 self.plan.codec.prompter.save(folder)
@@ -101,23 +102,20 @@ class DurableTrainer(Trainer):
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         """A checkpoint counts, and older ones are rotated out, only once every process has written its part."""
         folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
-        limit, self.args.save_total_limit = self.args.save_total_limit, None
-        try:
-            with _explaining_write_errors(folder):
-                if self.args.should_save:
-                    folder.mkdir(parents=True, exist_ok=True)
-                    (folder / run_folder.INCOMPLETE_FILE).touch()
-                self.accelerator.wait_for_everyone()
-                super()._save_checkpoint(model, trial)
-                self.accelerator.wait_for_everyone()
-                if self.is_local_process_zero():
-                    _flush_to_disk(folder)
-        finally:
-            self.args.save_total_limit = limit
+        with _explaining_write_errors(folder), _unset(self.args, "save_total_limit"):
+            if self.args.should_save:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / run_folder.INCOMPLETE_FILE).touch()
+            self.accelerator.wait_for_everyone()
+            super()._save_checkpoint(model, trial)
+            self.accelerator.wait_for_everyone()
+            if self.is_local_process_zero():
+                _flush_to_disk(folder)
         self.accelerator.wait_for_everyone()
         if self.args.should_save:
             (folder / run_folder.INCOMPLETE_FILE).unlink()
-            rotate_checkpoints(str(folder.parent), limit, self.state.best_model_checkpoint, use_mtime=True)
+            limit, best = self.args.save_total_limit, self.state.best_model_checkpoint
+            rotate_checkpoints(str(folder.parent), limit, best, use_mtime=True)
 
     @contextmanager
     def _saving_on_sigterm(self) -> Iterator[None]:
@@ -145,6 +143,16 @@ class _Stopper(TrainerCallback):
         if any(gather_object([self.asked.is_set()])):
             self.stopped = control.should_save = control.should_training_stop = True
             control.should_evaluate = False
+
+
+@contextmanager
+def _unset(args: Any, name: str) -> Iterator[None]:
+    value = getattr(args, name)
+    setattr(args, name, None)
+    try:
+        yield
+    finally:
+        setattr(args, name, value)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from accelerate.utils import is_peft_model
-from peft import AutoPeftModelForCausalLM
-from transformers import AutoConfig, AutoTokenizer
+from peft import PeftModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from timehc_trl.sampling.checkpoint import find_file
 from timehc_trl.task.errors import InputError
@@ -38,13 +38,18 @@ def model_for_trl(model: Any, args: Any) -> Any:
     """TRL loads a full model by name. An adapter, such as an SFT run's, is loaded here."""
     if not isinstance(model, str | os.PathLike):
         return model
-    if not _adapter_base(model_name(model), args):
+    if not (base := _adapter_base(model_name(model), args)):
         return model_name(model)
     options = {"dtype": "float32", "trust_remote_code": args.trust_remote_code, **(args.model_init_kwargs or {})}
+    revision = options.pop("revision", None)
     # ZeRO-3 cannot gather an fp32 adapter together with a bf16 base.
     sharded = args.deepspeed_plugin is not None and args.deepspeed_plugin.zero_stage == 3
-    return AutoPeftModelForCausalLM.from_pretrained(
-        model_name(model), is_trainable=True, autocast_adapter_dtype=not sharded, **options
+    return PeftModel.from_pretrained(
+        AutoModelForCausalLM.from_pretrained(base, **options),
+        model_name(model),
+        is_trainable=True,
+        autocast_adapter_dtype=not sharded,
+        revision=revision,
     )
 
 

@@ -14,9 +14,8 @@ from transformers import TrainingArguments
 from timehc_trl.sampling.journal import refuse_other_settings
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import PROMPT_FILE
+from timehc_trl.training.hub.run_folder import FORMAT_VERSION, RUN_FILE
 
-RUN_FILE = "timehc_run.json"
-RUN_FORMAT_VERSION = 1
 # transformers marks its own unfinished checkpoints with this name.
 INCOMPLETE_FILE = "checkpoint-is-incomplete.txt"
 
@@ -42,13 +41,14 @@ _OPERATIONAL = (
 def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **method: Any) -> dict[str, Any]:
     """The contents of `RUN_FILE`. `method` is whatever else shapes the update and is not among `args`."""
     parent = read_record(model) or {}
+    start = str(Path(model).resolve()) if model and Path(model).is_dir() else model
     rows_per_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
     revision = (args.model_init_kwargs or {}).get("revision")
     record = {
-        "format_version": RUN_FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "trainer": trainer,
-        "base_model": parent.get("base_model", model),
-        "started_from": str(Path(model).resolve()) if model and Path(model).is_dir() else model,
+        "base_model": parent.get("base_model", start),
+        "started_from": start,
         "earlier_data": [*parent["earlier_data"], parent["data"]] if parent else [],
         "settings": _without_secrets(args.to_dict()) | method | {"rows_per_step": rows_per_step, "revision": revision},
         "data": data,
@@ -66,7 +66,7 @@ def read_record(folder: str | Path) -> dict[str, Any] | None:
         record = json.loads(file.read_bytes())
     except ValueError as error:
         raise InputError(f"{file} is damaged: {error}") from error
-    if record["format_version"] > RUN_FORMAT_VERSION:
+    if record["format_version"] > FORMAT_VERSION:
         raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
     return record
 
@@ -142,7 +142,7 @@ def _method(record: Mapping[str, Any]) -> dict[str, Any]:
         if name not in general and not name.startswith(_OPERATIONAL)
     }
     data = f"{record['data']['rows']} rows with hash {record['data']['sha256'][:12]}"
-    return {"trainer": record["trainer"], "model": record["started_from"], "training data": data} | settings
+    return {name: record[name] for name in ("trainer", "base_model", "started_from")} | {"data": data} | settings
 
 
 def _run_contents(folder: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from timehc_trl.training.policy import model_for_trl, model_name
 from timehc_trl.training.prompt_codec import PromptCodec
 from timehc_trl.training.run_config import RunConfig, new_default, require_whole
 from timehc_trl.training.run_folder import new_record
-from timehc_trl.training.targets import encode_pairs
+from timehc_trl.training.targets import check_modes, encode_pairs
 
 _default = partial(new_default, SFTConfig)
 
@@ -31,6 +31,9 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     format_only: bool = field(
         default=False, metadata={"help": "Teach the paradigm's tags and not the task: answers are drawn at random."}
     )
+    format_modes: list[str] | None = field(
+        default=None, metadata={"help": "The modes that format_only teaches. By default all of the paradigm's."}
+    )
 
     # From the paper.
     learning_rate: float = _default("learning_rate", 5e-5)
@@ -41,7 +44,7 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     warmup_steps: float = _default("warmup_steps", 0.1)
 
     def __post_init__(self) -> None:
-        get_paradigm(self.paradigm, None if self.format_only else "sft")
+        check_modes(self.format_modes, get_paradigm(self.paradigm, None if self.format_only else "sft"))
         require_whole(self, "per_device_train_batch_size", "gradient_accumulation_steps", "max_length")
         for name in ("assistant_only_loss", "chat_template_path", "eos_token"):
             if getattr(self, name):

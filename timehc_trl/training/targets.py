@@ -6,6 +6,7 @@ from typing import Any
 
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
+from timehc_trl.task.paradigms import Paradigm
 from timehc_trl.task.replies import Mode, parse_reply, write_reply
 from timehc_trl.training.prompt_codec import PromptCodec
 
@@ -16,12 +17,18 @@ _FILLERS: dict[Mode, str] = {"intuitive": "", "surface": "I note who is there.",
 def encode_pairs(examples: Sequence[Example], codec: PromptCodec, args: Any) -> list[tuple[list[int], list[int]]]:
     """Each prompt's tokens as a sampler sends them, and its reply's with the end of turn."""
     if args.format_only:
-        replies = _format_replies(examples, codec, args.seed)
+        replies = _format_replies(examples, codec, args.format_modes, args.seed)
     else:
         replies = [_taught_reply(example, codec) for example in examples]
     continuations = codec.encode([_after_prefill(reply, codec.prefill) for reply in replies])
     pairs = zip(codec.encode_prompts(examples), continuations, strict=True)
     return [(prompt, [*reply, codec.end_of_turn]) for prompt, reply in pairs]
+
+
+def check_modes(modes: Sequence[str] | None, paradigm: Paradigm) -> None:
+    for mode in modes or ():
+        if mode not in paradigm.modes:
+            raise InputError(f"{paradigm.name} has no mode {mode!r}; it has {', '.join(paradigm.modes) or 'none'}")
 
 
 def _taught_reply(example: Example, codec: PromptCodec) -> str:
@@ -34,10 +41,12 @@ def _taught_reply(example: Example, codec: PromptCodec) -> str:
     return reply
 
 
-def _format_replies(examples: Sequence[Example], codec: PromptCodec, seed: int) -> list[str]:
+def _format_replies(
+    examples: Sequence[Example], codec: PromptCodec, chosen: Sequence[Mode] | None, seed: int
+) -> list[str]:
     """The paradigm's modes in turn, each with an answer drawn without regard to the label."""
     paradigm = codec.prompter.paradigm
-    modes: Sequence[Mode] = ("deliberate",) if codec.prefill and paradigm.modes else paradigm.modes
+    modes: Sequence[Mode] = ("deliberate",) if codec.prefill and paradigm.modes else chosen or paradigm.modes
     any_answer = [example.answer for example in examples]
     replies = []
     for turn, example in enumerate(examples):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +10,43 @@ from accelerate.utils import release_memory
 
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
+from timehc_trl.task.paradigms import get_paradigm
 from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.run_config import require_whole
 from timehc_trl.training.run_folder import RUN_FILE, holds_model
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
+from timehc_trl.training.targets import check_modes
 
 _INHERITED = ("paradigm", "system_prompt", "seed", "bf16", "fp16", "use_cpu", "trust_remote_code", "disable_tqdm")
+
+
+@dataclass
+class WarmupSettings:
+    format_warmup_steps: int = field(
+        default=0, metadata={"help": "SFT steps before GRPO that teach the tags, with answers drawn at random."}
+    )
+    format_warmup_learning_rate: float = field(default=5e-5, metadata={"help": "The warm-up's learning rate."})
+    format_warmup_modes: list[str] | None = field(
+        default=None, metadata={"help": "The modes that the warm-up teaches. By default all of the paradigm's."}
+    )
 
 
 def warmup_folder(args: TimeHCConfig) -> Path:
     return Path(args.output_dir) / "warmup"
 
 
-def check_warmup(steps: int, args: TimeHCConfig) -> None:
-    if steps < 0:
-        raise InputError(f"format_warmup_steps is {steps}; it must be at least 0")
+def check_warmup(settings: WarmupSettings, args: TimeHCConfig) -> None:
+    require_whole(settings, "format_warmup_steps", least=0)
+    check_modes(settings.format_warmup_modes, get_paradigm(args.paradigm))
     if args.deepspeed_plugin is not None or args.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true":
         raise InputError(
-            "format_warmup_steps cannot run under DeepSpeed or FSDP, which serve one trainer a process. Run "
-            f"`timehc train sft --format_only --paradigm {args.paradigm} --max_steps {steps}` first, "
-            "and start from its folder"
+            "format_warmup_steps cannot run under DeepSpeed or FSDP. Run `timehc train sft --format_only --paradigm "
+            f"{args.paradigm} --max_steps {settings.format_warmup_steps}` first, and start from its folder"
         )
 
 
 def warm_up_format(
-    model: str, examples: Sequence[Example], args: TimeHCConfig, steps: int, learning_rate: float, **options: Any
+    model: str, examples: Sequence[Example], args: TimeHCConfig, settings: WarmupSettings, **options: Any
 ) -> Path | None:
     """The folder of the warmed-up model, which is also GRPO's reference. None if SIGTERM came first."""
     folder = warmup_folder(args)
@@ -43,10 +57,10 @@ def warm_up_format(
         output_dir=str(folder),
         overwrite_output_dir=True,
         format_only=True,
-        max_steps=steps,
-        learning_rate=learning_rate,
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=2,
+        format_modes=settings.format_warmup_modes,
+        max_steps=settings.format_warmup_steps,
+        learning_rate=settings.format_warmup_learning_rate,
+        per_device_train_batch_size=2,
         gradient_checkpointing=args.gradient_checkpointing,
         model_init_kwargs=args.model_init_kwargs,
         save_strategy="no",

@@ -1,0 +1,148 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.tiny import tiny_tokenizer
+from tests.training.scripting import story
+from timehc_trl.cli import main
+from timehc_trl.commands import quickstart
+from timehc_trl.commands.train_flags import find_recipe, recipe_names
+from timehc_trl.data.writing import write_examples
+from timehc_trl.training.run_folder import RUN_FILE, holds_model
+
+QUICK = ["--max_steps", "2", "--use_cpu", "--disable_tqdm", "true", "--system_prompt", "Answer."]
+QUICK_GRPO = [*QUICK, "--max_completion_length", "2", "--num_generations", "2", "--use_vllm", "false"]
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, tiny_model):
+    """A working folder with prepared data, and a model that lacks its weights."""
+    monkeypatch.chdir(tmp_path)
+    examples = [story(f"N{at}", reasoning="It moved.") for at in range(8)]
+    write_examples([*examples, replace(examples[0], id="long", story=["So it went."] * 400)], "data/train.jsonl")
+    write_examples([story("Val")], "data/validation.jsonl")
+    tiny_tokenizer().save_pretrained("hollow")
+    Path("hollow/config.json").write_bytes(Path(tiny_model, "config.json").read_bytes())
+    Path("empty.jsonl").touch()
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", [name for name in recipe_names() if name != "quickstart"])
+def test_every_recipe_trains_a_tiny_model_for_two_steps(workspace, tiny_model, name):
+    recipe = yaml.safe_load(find_recipe(name).read_bytes())
+    trainer, flags = ("sft", QUICK) if "sft" in recipe["paradigm"] else ("grpo", QUICK_GRPO)
+    if recipe.get("format_warmup_steps"):
+        flags = [*flags, "--format_warmup_steps", "1"]
+    data = ["--dataset_name", "data", "--max_length", "500"] if trainer == "sft" else ["--dataset_name", "data"]
+    main(["train", trainer, "--config", name, "--model_name_or_path", tiny_model, *data, *flags])
+    folder = Path(recipe["output_dir"])
+    assert holds_model(folder)
+    assert json.loads((folder / "trainer_state.json").read_bytes())["global_step"] == 2
+    assert json.loads((folder / RUN_FILE).read_bytes())["settings"]["learning_rate"] == recipe["learning_rate"]
+
+
+def test_the_quickstart_says_what_it_is_and_ends_with_its_table(workspace, tiny_model, capsys, monkeypatch):
+    monkeypatch.setattr(quickstart, "TRAIN_SIZE", 8)
+    monkeypatch.setattr(quickstart, "TEST_SIZE", 4)
+    Path("outputs/quickstart").mkdir(parents=True)
+    flags = ["--format_warmup_steps", "2", "--per_device_train_batch_size", "8", "--prompts_per_step", "4"]
+    main(["train", "grpo", "--model_name_or_path", tiny_model, *flags, *QUICK_GRPO])
+    said = capsys.readouterr().out
+    assert "--config paper/timehc" in said
+    assert [line[:13].strip() for line in said.splitlines()[-5:]] == [
+        *("Before GRPO", "After GRPO", "Paired gain", "Chance", "Best shortcut")
+    ]
+    assert holds_model(Path("outputs/quickstart-2"))
+
+
+def test_a_warmed_up_run_resumes_without_another_warm_up(workspace, tiny_model, capsys):
+    command = ["train", "grpo", "--model_name_or_path", tiny_model, "--dataset_name=data", "--output_dir", "run"]
+    command += [*QUICK_GRPO, "--prompts_per_step", "1", "--resume_from_checkpoint", "True", "--use_peft"]
+    command += ["--reward_funcs", "tests.training.scripting:varied_reward", "--format_warmup_steps"]
+    main([*command, "1"])
+    written = Path("run/warmup/adapter_model.safetensors").stat().st_mtime_ns
+    main([*command, "1", "--max_steps", "3"])
+    assert Path("run/checkpoint-3/adapter_model.safetensors").is_file()
+    assert Path("run/warmup/adapter_model.safetensors").stat().st_mtime_ns == written
+    with pytest.raises(SystemExit):
+        main([*command, "2"])
+    assert "format_warmup_steps: was 1, now 2" in capsys.readouterr().err
+
+
+def test_a_dry_run_shows_prompt_twin_drops_and_batch_without_weights(workspace, capsys):
+    main(
+        [
+            "train",
+            "grpo",
+            "--model_name_or_path",
+            "hollow",
+            "--dataset_name",
+            "data",
+            "--output_dir",
+            "run",
+            "--dry_run",
+        ]
+    )
+    sections = dict(part.split(" ──\n", 1) for part in capsys.readouterr().out.split("── ")[1:])
+    prompt, twin = sections["Prompt (label: box)"], sections["Its twin"]
+    assert prompt != twin
+    assert sorted(prompt.splitlines()) == sorted(twin.splitlines())
+    assert "8 examples (custom 8); 1 dropped (custom over max_prompt_length: 1)" in sections["Data"]
+    assert "Validation: 1 examples" in sections["Data"]
+    assert "8 prompts × 8 replies = 64 replies a step = 1 processes × 8 per device × 8 accumulated" in sections["Batch"]
+    assert "An estimate" in sections["Memory"]
+    assert not Path("run").exists()
+
+
+def test_an_sft_dry_run_shows_the_label_mask(workspace, capsys):
+    main(["train", "sft", "--model_name_or_path", "hollow", "--dataset_name", "data", "--dry_run", "--use_peft"])
+    assert "tokens with loss ──\nbox<|im_end|>\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "recipe", "cause"),
+    [
+        ("--learnin_rate 1", None, "unknown flag --learnin_rate; did you mean learning_rate?"),
+        ("--max_steps many", None, "--max_steps"),
+        ("paper/timehc", None, "a recipe follows --config"),
+        ("--per_device_train_batch_size 7", None, "per_device_train_batch_size 7 does not divide"),
+        ("--dataset_name data/trian.jsonl", None, "there is no file or folder data/trian.jsonl"),
+        ("--dataset_name empty.jsonl", None, "empty.jsonl"),
+        ("--config paper/time", None, "the shipped recipes are"),
+        ("--model_name_or_path ./no/such/model", None, "./no/such/model"),
+        ("--output_dir empty.jsonl/run", None, "not a writable folder"),
+        ("--reward_funcs nowhere:reward", None, "cannot import a reward function"),
+        ("--lr_scheduler_type wavy", None, "wavy"),
+        ("", "Learning-Rate: 1e-5", "unknown key Learning-Rate; did you mean learning_rate?"),
+        ("", "max_steps: 2.5", "max_steps is 2.5; it must be a whole number"),
+        ("", "learning_rate: 1,5e-5", "1,5e-5"),
+        ("", "beta: 0.1\nbeta: 0.2", "sets beta twice"),
+        ("", "paradigm: [hc", "is not YAML"),
+        ("", "- hc", "field: value"),
+    ],
+)
+def test_bad_input_gets_a_short_message_before_weights_load(workspace, capsys, flags, recipe, cause):
+    if recipe:
+        Path("mine.yaml").write_text(recipe)
+        flags = "--config mine.yaml"
+    with pytest.raises(SystemExit, match="2"):
+        main(["train", "grpo", "--model_name_or_path", "hollow", "--dataset_name", "data", *flags.split()])
+    message = capsys.readouterr().err
+    assert cause in message
+    assert len(message) < 500
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_recipe_reads_as_people_type_it(workspace, capsys, encoding):
+    recipe = (
+        "\r\nparadigm: hc\r\nlearning_rate: 1e-5\r\neval_strategy: no\r\nsystem_prompt: Sé breve.\r\nmax_steps: '3'"
+    )
+    Path("mine.yaml").write_bytes(recipe.encode(encoding))
+    main(
+        ["train", "grpo", "--config=mine.yaml", "--model_name_or_path", "hollow", "--dataset_name", "data", "--dry_run"]
+    )
+    said = capsys.readouterr().out
+    assert all(part in said for part in ("Dry run: hc", "Sé breve.", "Validation: none", "3 steps"))

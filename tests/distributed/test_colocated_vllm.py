@@ -1,0 +1,31 @@
+import json
+
+import pytest
+
+from tests.distributed.launching import launch, require
+from tests.tiny import save_tiny_model
+
+pytestmark = pytest.mark.vllm
+
+DUAL_CHUNK = {"chunk_size": 262144, "local_size": 8192, "original_max_position_embeddings": 262144}
+
+
+@pytest.mark.parametrize(
+    ("config", "processes", "engine"), [("single_gpu", 1, "Qwen2ForCausalLM"), ("zero3", 2, "zero3")]
+)
+def test_the_papers_recipe_samples_twins_from_the_updated_weights(tmp_path, config, processes, engine):
+    require(config, processes, "vllm")
+    # The key that stops vLLM from loading the paper's backbone.
+    model = save_tiny_model(tmp_path / "model", dual_chunk_attention_config=DUAL_CHUNK)
+    files = {path: path.read_bytes() for path in (tmp_path / "model").iterdir()}
+
+    found = launch(config, ["with_vllm"], model, tmp_path, processes)["with_vllm"]
+
+    assert found["engine"] == [engine, processes]
+    assert found["from_updated"] < 1e-3 < 0.05 < found["from_first"]
+    assert found["sequences"] == 2 * 6 // processes
+    assert sum("eval_accuracy" in log for log in found["log"]) == 2
+    assert {path: path.read_bytes() for path in (tmp_path / "model").iterdir()} == files
+    assert (
+        json.loads((tmp_path / "with_vllm" / "config.json").read_bytes())["dual_chunk_attention_config"] == DUAL_CHUNK
+    )

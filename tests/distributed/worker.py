@@ -1,0 +1,167 @@
+"""What each launched process runs: `worker.py MODEL FOLDER SCENARIO...`. One launch serves many, as it is slow."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+from accelerate.utils import gather_object
+from transformers import TrainerCallback
+
+from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, story
+from tests.training.test_vllm_server import served_step
+from timehc_trl import TimeHCTrainer
+from timehc_trl.cli import main
+from timehc_trl.data.writing import write_examples
+from timehc_trl.training.durable import DurableTrainer
+
+USE_CPU = os.environ.get("WORKER_USE_CPU", "True") == "True"
+MIXED = [RIGHT, SLOPPY_RIGHT, WRONG, "<think>Hm, the jar.</think>" + WRONG]
+# Twelve rows a step, so the middle group straddles two processes. In the second step, the second process has no twin
+# and `when_needed` skips the only one. In the third, no process has any.
+STEPS = [
+    [(story("Ann"), MIXED, [RIGHT]), (story("Bo"), MIXED, [RIGHT, RIGHT, WRONG, WRONG]), (story("Cy"), MIXED, [WRONG])],
+    [
+        (story("Dee"), [RIGHT, WRONG], [WRONG]),
+        *((story(name, kind="situation"), MIXED, None) for name in ("Ed", "Flo")),
+    ],
+    [(story(name, kind="situation"), MIXED, None) for name in ("Gus", "Hal", "Ivy")],
+]
+
+
+def engine_of(trainer):
+    name = "fsdp2" if trainer.is_fsdp_enabled and trainer.accelerator.is_fsdp2 else type(trainer.model_wrapped).__name__
+    if trainer.is_deepspeed_enabled:
+        offload = trainer.model_wrapped.zero_offload_optimizer()
+        name = f"zero{trainer.model_wrapped.zero_optimization_stage()}" + "_offload" * (
+            bool(offload) and offload.device == "cpu"
+        )
+    return [name, trainer.accelerator.num_processes]
+
+
+def scripted(model, folder):
+    """Rewards and updates of three scripted steps, for each way of computing them."""
+    results = {}
+    variants = {"shared": {}, "stock": {"share_prompt": False}, "when_needed": {"twins": "when_needed"}}
+    for name, settings in variants.items():
+        script, rewards = Script([case for step in STEPS for case in step]), []
+
+        class Rewards(TrainerCallback):
+            def on_step_end(self, *_, **__):
+                rewards.append({key: list(values) for key, values in trainer._logs["rewards"].items()})  # noqa: B023
+
+        batch = {"prompts_per_step": 3, "num_generations": 4, "per_device_train_batch_size": 3, "max_steps": 3}
+        # A wide epsilon makes Adam's step follow the gradient, where it would otherwise magnify rounding.
+        update = {"learning_rate": 0.1, "adam_epsilon": 1.0, "beta": 0.5, "gradient_checkpointing": True}
+        args = config(folder / name, use_cpu=USE_CPU, **batch, **update, **settings)
+        trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples, callbacks=[Rewards()])
+        with script.playing():
+            trainer.train()
+        trainer.save_model()
+        assert trainer.shares_prompt == (name != "stock")
+        results[name] = {"rewards": rewards, "engine": engine_of(trainer), "log": trainer.state.log_history[:3]}
+    return results
+
+
+def served(model, folder):
+    return served_step(model, folder)
+
+
+def run_command(kind, model, folder, *flags, before_training=lambda trainer: None):
+    data = folder.parent / f"data-{os.environ.get('RANK', 0)}"
+    examples = [story("Ann"), story("Bo", kind="situation"), story("Cy"), story("Dee", kind="situation")]
+    write_examples(examples, data / "train.jsonl", overwrite=True)
+    write_examples(examples[:3], data / "validation.jsonl", overwrite=True)
+    usual = ["--model_name_or_path", model, "--dataset_name", str(data), "--output_dir", str(folder)]
+    usual += ["--max_steps", "2", "--save_steps", "1", "--logging_steps", "1", "--learning_rate", "1e-2"]
+    usual += ["--system_prompt", "Answer.", "--use_cpu", str(USE_CPU), "--disable_tqdm", "true", "--warmup_steps", "0"]
+    if kind == "grpo":
+        usual += ["--prompts_per_step", "3", "--num_generations", "2", "--max_completion_length", "4"]
+        usual += ["--eval_steps", "1", "--reward_funcs", "tests.training.scripting:varied_reward"]
+    trainers, train = [], DurableTrainer.train
+
+    def watched(trainer):
+        trainers.append(trainer)
+        before_training(trainer)
+        return train(trainer)
+
+    with patch.object(DurableTrainer, "train", watched):
+        main(["train", kind, *usual, *flags])
+    return {"engine": engine_of(trainers[0]), "log": trainers[0].state.log_history}
+
+
+def grpo(model, folder, *flags):
+    """It saves after the first step, and then generates again."""
+    return run_command("grpo", model, folder, *flags)
+
+
+def sft(model, folder):
+    return run_command("sft", model, folder)
+
+
+def grpo_bf16(model, folder):
+    return grpo(model, folder, "--bf16", "true")
+
+
+def lora(model, folder):
+    return grpo(model, folder, "--bf16", "true", "--use_peft", "--lora_target_modules", "all-linear")
+
+
+def terminated_and_resumed(model, folder):
+    """Only the last process gets the signal."""
+
+    class Signal(TrainerCallback):
+        def on_step_begin(self, args, *_, **__):
+            if args.process_index == args.world_size - 1:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    try:
+        run_command(
+            "grpo", model, folder, "--save_steps", "9", before_training=lambda each: each.add_callback(Signal())
+        )
+    except SystemExit as stop:
+        codes, saved = gather_object([stop.code]), sorted(path.name for path in folder.glob("checkpoint-*"))
+    return grpo(model, folder, "--resume_from_checkpoint", "true") | {"codes": codes, "saved": saved}
+
+
+def with_vllm(model, folder, *flags):
+    """How far vLLM's log-probabilities of each step's twin replies are from the current and the first weights'."""
+    from transformers import AutoModelForCausalLM
+    from trl import GRPOTrainer
+
+    calls, generate, engine = [], GRPOTrainer._generate_single_turn, {}
+
+    def recording(trainer, prompts, *others):
+        outputs = generate(trainer, prompts, *others)
+        engine["sequences"] = trainer.vllm_generation.max_num_seqs
+        ordered = trainer.plan.codec.encode_prompts(trainer.plan.train.examples)
+        rows = zip(prompts, outputs[0], outputs[1], strict=True)
+        calls.extend((trainer.state.global_step, *row) for row in rows if row[0] not in ordered)
+        return outputs
+
+    def distance(weights, step):
+        reference, gaps = AutoModelForCausalLM.from_pretrained(weights, dtype=torch.float32), []
+        for _, prompt, reply, sampled in (call for call in calls if call[0] == step):
+            logits = reference(torch.tensor([[*prompt, *reply]])).logits[0, len(prompt) - 1 : -1]
+            gaps += (logits.log_softmax(-1)[range(len(reply)), list(reply)] - torch.tensor(sampled)).abs().tolist()
+        return max(gaps)
+
+    settings = ["--config", "paper/timehc", "--max_prompt_length", "256", *flags]
+    with patch.object(GRPOTrainer, "_generate_single_turn", recording):
+        result = grpo(model, folder, *settings)
+    calls[:] = gather_object(calls)
+    return result | engine | {"from_updated": distance(folder / "checkpoint-1", 1), "from_first": distance(model, 1)}
+
+
+if __name__ == "__main__":
+    model_folder, output = sys.argv[1], Path(sys.argv[2])
+    for scenario in sys.argv[3:]:
+        found = globals()[scenario](model_folder, output / scenario)
+        if os.environ.get("RANK", "0") == "0":
+            (output / f"{scenario}.json").write_text(json.dumps(found))
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()

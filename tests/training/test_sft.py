@@ -1,0 +1,92 @@
+from collections import Counter
+
+import pytest
+from peft import LoraConfig
+
+from tests.tiny import CHATML_TEMPLATE, PREFILLING_TEMPLATE, tiny_tokenizer
+from tests.training.scripting import config, story
+from timehc_trl import InputError, TimeHCSFTConfig, TimeHCSFTTrainer, TimeHCTrainer, evaluate_model
+from timehc_trl.task.replies import parse_reply
+
+TRACE = story("Ann", reasoning="She moved it last.")
+
+
+def sft(model, folder, examples, trainer_options=None, **settings):
+    args = TimeHCSFTConfig(
+        str(folder), **{"use_cpu": True, "disable_tqdm": True, "save_strategy": "no", "max_steps": 1} | settings
+    )
+    return TimeHCSFTTrainer(model, args, train_dataset=examples, **trainer_options or {})
+
+
+def split_by_mask(trainer, row=0):
+    """The texts without and with loss, as the collator hands them to the model."""
+    batch = trainer.data_collator([trainer.train_dataset[row]])
+    ids, labelled = batch["input_ids"][0], batch["labels"][0] != -100
+    return trainer.processing_class.decode(ids[~labelled]), trainer.processing_class.decode(
+        batch["labels"][0][labelled]
+    )
+
+
+@pytest.mark.parametrize(
+    ("paradigm", "template", "taught"),
+    [
+        ("long_thought_sft", CHATML_TEMPLATE, "<think>\nShe moved it last.\n</think>\n<answer>box</answer><|im_end|>"),
+        ("long_thought_sft", PREFILLING_TEMPLATE, "She moved it last.\n</think>\n<answer>box</answer><|im_end|>"),
+        ("direct_sft", CHATML_TEMPLATE, "box<|im_end|>"),
+        ("direct_sft", PREFILLING_TEMPLATE, "</think>\nbox<|im_end|>"),
+    ],
+    ids=["thought", "thought, prefilled", "direct", "direct, prefilled"],
+)
+def test_labels_hold_the_reply_and_its_end_and_none_of_the_prompt(tiny_model, tmp_path, paradigm, template, taught):
+    tokenizer = tiny_tokenizer(template)
+    tokenizer.pad_token = tokenizer.eos_token
+    trainer = sft(tiny_model, tmp_path, [TRACE], {"processing_class": tokenizer}, paradigm=paradigm)
+    codec = trainer.plan.codec
+    assert split_by_mask(trainer) == (codec.render(TRACE), taught)
+    reply = codec.prompter.paradigm.parse(codec.prefill + taught.removesuffix("<|im_end|>"))
+    assert (reply.answer, reply.problem) == ("box", None)
+
+
+def test_a_long_trace_is_dropped_and_never_cut(tiny_model, tmp_path):
+    examples = [TRACE, story("Bo", reasoning="And so on. " * 100)]
+    trainer = sft(tiny_model, tmp_path, examples, paradigm="long_thought_sft", max_length=400)
+    assert len(trainer.train_dataset) == 1
+    assert trainer.plan.record["data"]["dropped"] == {"custom over max_length": 1}
+
+
+@pytest.mark.parametrize(
+    ("example", "cause"), [(story("Ann"), "Ann has none"), (story("Ann", reasoning="a</think>b"), "holds a reply tag")]
+)
+def test_a_trace_that_would_teach_a_bad_format_is_refused(tiny_model, tmp_path, example, cause):
+    with pytest.raises(InputError, match=cause):
+        sft(tiny_model, tmp_path, [example], paradigm="long_thought_sft")
+
+
+def test_the_warm_up_teaches_each_mode_and_not_the_answer(tiny_model, tmp_path):
+    trainer = sft(tiny_model, tmp_path, [story(f"N{at}") for at in range(120)], paradigm="hc", format_only=True)
+    replies = [parse_reply(split_by_mask(trainer, row)[1].removesuffix("<|im_end|>")) for row in range(120)]
+    assert Counter(reply.mode for reply in replies) == {"intuitive": 40, "surface": 40, "deliberate": 40}
+    assert 45 < sum(reply.answer == "box" for reply in replies) < 75
+
+
+def test_a_tuned_model_stops_by_itself_and_is_evaluated_as_it_was_trained(tiny_model, tmp_path):
+    trainer = sft(tiny_model, tmp_path, [TRACE], max_steps=40, learning_rate=1e-2, gradient_checkpointing=False)
+    trainer.train()
+    trainer.save_model()
+    evaluation = evaluate_model(str(tmp_path), [TRACE], backend="transformers", max_new_tokens=16, progress=False)
+    (prediction,) = evaluation.predictions
+    assert (evaluation.settings.paradigm, prediction.reply, prediction.finish_reason) == ("direct_sft", "box", "stop")
+
+
+@pytest.mark.parametrize("adapter", [None, LoraConfig(target_modules=["v_proj"], task_type="CAUSAL_LM")])
+def test_an_sft_checkpoint_starts_a_grpo_run(tiny_model, tmp_path, adapter):
+    first = sft(tiny_model, tmp_path / "sft", [TRACE], {"peft_config": adapter}, warmup_steps=0, learning_rate=0.01)
+    first.train()
+    first.save_model()
+    second = TimeHCTrainer(tmp_path / "sft", args=config(tmp_path / "grpo", prompts_per_step=1), train_dataset=[TRACE])
+    tuned = {name: value for name, value in first.model.named_parameters() if value.requires_grad}
+    assert all(second.model.get_parameter(name).equal(value) for name, value in tuned.items())
+    second.train()
+    assert second.state.log_history[0]["kl"] == pytest.approx(0, abs=1e-6)
+    assert second.plan.record["base_model"] == tiny_model
+    assert second.plan.record["earlier_data"] == [first.plan.record["data"]]

@@ -1,0 +1,49 @@
+"""Server mode cannot sync weights without CUDA. This runs TRL's own dealing of rows, with a client that echoes."""
+
+from types import SimpleNamespace
+
+from trl.generation.vllm_generation import VLLMGeneration
+
+from tests.training.scripting import RIGHT, WRONG, config, story
+from timehc_trl import TimeHCTrainer
+
+# Over two processes, the middle group straddles them, and the second has no twin of its own but that one's half.
+EXAMPLES = [story("Ann"), story("Bo"), story("Cy", kind="situation")]
+
+
+class EchoClient:
+    """Right on every story in order. On a twin, right only for Bo."""
+
+    def __init__(self, tokenizer):
+        self.tokenizer, self.requests = tokenizer, []
+
+    def generate(self, prompts, n, **sampling):
+        texts = self.tokenizer.batch_decode(prompts)
+        self.requests.append([n, *(text.split("pear, ")[1].split("?")[0] for text in texts)])
+        ordered = [any("\n".join(each.story) in text for each in EXAMPLES) for text in texts]
+        replies = [RIGHT if plain or "Bo" in text else WRONG for text, plain in zip(texts, ordered, strict=True)]
+        ids = [self.tokenizer.encode(reply) for reply in replies for _ in range(n)]
+        return {"prompt_ids": prompts, "completion_ids": ids, "logprobs": [[[0.0]] * len(each) for each in ids]}
+
+
+def served_step(model, folder, **settings):
+    """The requests that a server gets in one step, and the bonuses paid."""
+    args = config(folder, prompts_per_step=3, num_generations=4, temporal_mu=1.0, **settings)
+    trainer = TimeHCTrainer(model, args=args, train_dataset=EXAMPLES)
+    client = EchoClient(trainer.processing_class)
+    sampling = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_completion_length")
+    engine = SimpleNamespace(mode="server", accelerator=trainer.accelerator, vllm_client=client, logprobs=0)
+    vars(engine).update({name: getattr(args, name) for name in sampling})
+    vars(engine).update(structured_outputs_regex=None, generation_kwargs={}, return_sampling_mask=False)
+    engine.generate = lambda **options: VLLMGeneration.generate(engine, **options)
+    args.use_vllm = trainer.use_vllm = True
+    trainer.vllm_mode, trainer.vllm_generation, trainer._last_loaded_step = "server", engine, 0
+    trainer.train()
+    return client.requests, [round(each, 3) for each in trainer._logs["rewards"]["temporal_reward"]]
+
+
+EXPECTED = ([[4, "Ann", "Bo", "Cy"], [4, "Ann", "Bo"]], [0.4] * 4 + [0] * 8)
+
+
+def test_a_server_gets_each_twin_once_and_its_replies_return_to_their_group(tiny_model, tmp_path):
+    assert served_step(tiny_model, tmp_path) == EXPECTED
