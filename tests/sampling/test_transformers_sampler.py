@@ -46,7 +46,7 @@ def expected(model, tokenizer, requests=REQUESTS):
 def test_batches_with_a_shared_start_and_early_ends_match_plain_generate(tmp_path, monkeypatch, model_type, config):
     monkeypatch.setattr(lean_steps, "_SPARE_TOKENS", 2)
     model, tokenizer = load(save_lively_model(tmp_path, model_type, **config))
-    model.generation_config.eos_token_id = list(range(2, 400, 12))
+    model.generation_config.eos_token_id = [2, *(generated(model, tokenizer, REQUESTS[at], 2)[-1] for at in (3, 8))]
     requests = [replace(request, max_new_tokens=4 + at % 5) for at, request in enumerate(REQUESTS)]
     assert lean_steps.has_plain_attention(model) == (model_type != "mistral")
     wanted = expected(model, tokenizer, requests)
