@@ -5,14 +5,16 @@ output_dir: outputs/quickstart
 paradigm: timehc
 
 # This model never writes the tags unprompted, so GRPO alone would get no gradient.
-format_warmup_steps: 24
-format_warmup_learning_rate: 1.0e-4
+format_warmup_steps: 16
+format_warmup_learning_rate: 5.0e-5
+# The short mode alone, which takes a third of the tokens.
+format_warmup_modes: [intuitive]
 
-max_steps: 40
+max_steps: 24
 prompts_per_step: 4
 num_generations: 8
-max_completion_length: 32
-learning_rate: 2.0e-5
+max_completion_length: 12
+learning_rate: 1.0e-5
 beta: 0.001
 
 # One pass for the whole step, so that the system prompt is read once too.
@@ -20,4 +22,4 @@ per_device_train_batch_size: 32
 gradient_checkpointing: false
 eval_strategy: "no"
 save_strategy: "no"
-logging_steps: 5
+logging_steps: 4

@@ -15,6 +15,7 @@ COMMANDS = {
     "traces": "collect and filter a teacher's reasoning",
     "eval": "score a model",
     "report": "turn evaluations into tables and plots",
+    "study": "run the commands above from one YAML file",
     "push": "upload a model, traces or generated stories to the Hub",
 }
 

@@ -9,7 +9,7 @@ from tests.tiny import tiny_tokenizer
 from tests.training.scripting import story
 from timehc_trl.cli import main
 from timehc_trl.commands import quickstart
-from timehc_trl.commands.train_flags import find_recipe, recipe_names
+from timehc_trl.commands.recipes import find_recipe, recipe_names
 from timehc_trl.data.writing import write_examples
 from timehc_trl.training.run_folder import RUN_FILE, holds_model
 
@@ -120,6 +120,9 @@ def test_an_sft_dry_run_shows_the_label_mask(workspace, capsys):
         ("", "max_steps: 2.5", "max_steps is 2.5; it must be a whole number"),
         ("", "learning_rate: 1,5e-5", "1,5e-5"),
         ("", "beta: 0.1\nbeta: 0.2", "sets beta twice"),
+        ("", "seed:", "seed has no value"),
+        ("", "dtype: half", "dtype is 'half'; it must be one of"),
+        ("--format_warmup_steps 1 --format_warmup_modes fast", None, "timehc has no mode 'fast'"),
         ("", "paradigm: [hc", "is not YAML"),
         ("", "- hc", "field: value"),
     ],
@@ -137,9 +140,8 @@ def test_bad_input_gets_a_short_message_before_weights_load(workspace, capsys, f
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_recipe_reads_as_people_type_it(workspace, capsys, encoding):
-    recipe = (
-        "\r\nparadigm: hc\r\nlearning_rate: 1e-5\r\neval_strategy: no\r\nsystem_prompt: Sé breve.\r\nmax_steps: '3'"
-    )
+    recipe = "\r\nparadigm: HC\r\ndtype: Float32\r\noutput_dir: 2026\r\nlearning_rate: 1e-5\r\neval_strategy: no\r\n"
+    recipe += "system_prompt: Sé breve.\r\nmax_steps: '3'"
     Path("mine.yaml").write_bytes(recipe.encode(encoding))
     main(
         ["train", "grpo", "--config=mine.yaml", "--model_name_or_path", "hollow", "--dataset_name", "data", "--dry_run"]

@@ -22,7 +22,8 @@ def test_the_papers_recipe_samples_twins_from_the_updated_weights(tmp_path, conf
     found = launch(config, ["with_vllm"], model, tmp_path, processes)["with_vllm"]
 
     assert found["engine"] == [engine, processes]
-    assert found["from_updated"] < 1e-3 < 0.05 < found["from_first"]
+    # vLLM computes in bf16, hence the margin.
+    assert found["from_updated"] < 0.01 < 0.1 < found["from_first"]
     assert found["sequences"] == 2 * 6 // processes
     assert sum("eval_accuracy" in log for log in found["log"]) == 2
     assert {path: path.read_bytes() for path in (tmp_path / "model").iterdir()} == files

@@ -9,7 +9,9 @@ from unittest.mock import patch
 
 import torch
 from accelerate.utils import gather_object
-from transformers import TrainerCallback
+from transformers import AutoModelForCausalLM, TrainerCallback
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+from trl import GRPOTrainer
 
 from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, story
 from tests.training.test_vllm_server import served_step
@@ -129,9 +131,6 @@ def terminated_and_resumed(model, folder):
 
 def with_vllm(model, folder, *flags):
     """How far vLLM's log-probabilities of each step's twin replies are from the current and the first weights'."""
-    from transformers import AutoModelForCausalLM
-    from trl import GRPOTrainer
-
     calls, generate, engine = [], GRPOTrainer._generate_single_turn, {}
 
     def recording(trainer, prompts, *others):
@@ -153,6 +152,7 @@ def with_vllm(model, folder, *flags):
     with patch.object(GRPOTrainer, "_generate_single_turn", recording):
         result = grpo(model, folder, *settings)
     calls[:] = gather_object(calls)
+    unset_hf_deepspeed_config()  # Or the models to compare with would load sharded.
     return result | engine | {"from_updated": distance(folder / "checkpoint-1", 1), "from_first": distance(model, 1)}
 
 

@@ -96,6 +96,14 @@ def test_other_trl_options_keep_the_update(models, tmp_path, settings):
     assert_same_update(models("qwen2"), tmp_path, **settings)
 
 
+def test_mixed_precision_keeps_the_update_within_its_rounding(tiny_model, tmp_path):
+    ours, stock = (run(tiny_model, tmp_path / str(on), bf16=True, share_prompt=on, max_steps=1) for on in (True, False))
+    assert relative_error(ours[1][0], stock[1][0]) < 0.02
+    prompts = ours[0].plan.codec.encode_prompts([story("Ann"), story("Bartholomew")])
+    with ours[0].greedy(), stock[0].greedy():
+        assert ours[0].sample_groups(prompts, 2) == stock[0].sample_groups(prompts, 2)
+
+
 def test_micro_batches_hold_whole_groups(models, tmp_path):
     trainer, _ = run(models("qwen2"), tmp_path, max_steps=1)
     assert [len(batch["prompt_ids"].unique(dim=0)) for batch in trainer._buffered_inputs] == [1, 1, 1, 1]

@@ -265,6 +265,12 @@ def test_a_run_that_stalls_is_told_once(tiny_model, tmp_path, caplog, replies, s
     assert caplog.text.count("For 10 steps") == 1
 
 
+def test_a_tracker_gets_the_methods_figures(tiny_model, tmp_path):
+    scripted(tiny_model, tmp_path, WORKED[1:2], report_to="tensorboard")
+    (events,) = tmp_path.rglob("events.out.*")
+    assert b"train/temporal/gate_rate" in events.read_bytes()
+
+
 def test_half_precision_master_weights_are_warned_of(tiny_model, tmp_path, caplog):
     scripted(tiny_model, tmp_path, WORKED[:1], model_init_kwargs={"dtype": "bfloat16"}, beta=0.0)
     assert "no fp32 master copy" in caplog.text

@@ -14,18 +14,20 @@ from timehc_trl.task.example import Example
 
 DATASET = "quickstart"
 """The `dataset_name` that stands for these stories."""
+# One object, put somewhere and moved twice: all there is to learn is that the last event counts.
 STORIES = StorySettings(
     people=2,
     rooms=1,
-    objects=2,
+    objects=1,
     containers=3,
-    choices=0,
+    choices=3,
     min_events=3,
-    max_events=4,
+    max_events=3,
     max_depth=0,
     event_kinds=["moves"],
+    order_pairs=0,
 )
-TRAIN_SIZE, TEST_SIZE = 1000, 200
+TRAIN_SIZE, TEST_SIZE = 400, 120
 OUTPUT_DIR = "outputs/quickstart"
 NOTICE = """\
 This is the quickstart: a small model on easy generated stories, in minutes on a CPU. It is not the paper's experiment,

@@ -3,21 +3,15 @@
 import argparse
 import os
 import sys
-from collections import Counter
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-import yaml
 from trl import TrlParser
 
+from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
 from timehc_trl.task.errors import InputError
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel holds the recipes inside the package; a checkout, beside it.
-RECIPES = next(folder for folder in (_PACKAGE / "recipes", _PACKAGE.parent / "recipes") if folder.is_dir())
 
 
 @dataclass
@@ -59,32 +53,18 @@ def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: st
     if recipe is not None:
         file = find_recipe(recipe)
         settings = _read_recipe(file)
-        _refuse_unknown(list(settings), actions, f"{file} has the unknown key ")
+        refuse_unknown(list(settings), actions, f"{file} has the unknown key ")
         parser.set_defaults_with_config(
             **{name: _typed(actions[name], value, file) for name, value in settings.items()}
         )
     _, unknown = parser.parse_known_args(argv)
     if unknown and not unknown[0].startswith("--"):
         raise InputError(f"unexpected argument {unknown[0]!r}; a recipe follows --config")
-    _refuse_unknown([flag[2:].partition("=")[0] for flag in unknown[:1]], actions, "unknown flag --")
+    refuse_unknown([flag[2:].partition("=")[0] for flag in unknown[:1]], actions, "unknown flag --")
     try:
         return parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
     except (ValueError, TypeError) as error:  # How TRL and transformers refuse a setting.
         raise InputError(str(error)) from error
-
-
-def recipe_names() -> list[str]:
-    return sorted(file.relative_to(RECIPES).with_suffix("").as_posix() for file in RECIPES.rglob("*.yaml"))
-
-
-def find_recipe(name: str) -> Path:
-    """A file, or a shipped recipe by its name or by its path in a checkout."""
-    shipped = name.removeprefix("recipes/").removesuffix(".yaml")
-    if Path(name).is_file():
-        return Path(name)
-    if shipped not in recipe_names():
-        raise InputError(f"there is no file {name}; the shipped recipes are {', '.join(recipe_names())}")
-    return RECIPES / f"{shipped}.yaml"
 
 
 def import_rewards(names: list[str] | None) -> list[Any]:
@@ -102,35 +82,31 @@ def import_rewards(names: list[str] | None) -> list[Any]:
 
 
 def _read_recipe(file: Path) -> dict[str, Any]:
-    try:
-        text = file.read_bytes()
-        settings = yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"{file} is not YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(settings, dict) or not isinstance(environment := settings.pop("env", {}), dict):
-        raise InputError(f"{file} must hold lines of the form `field: value`")
-    # YAML keeps the last value without a word, and a line added to a copied recipe is often such a repeat.
-    keys = Counter(key.value for key, _ in yaml.compose(text).value)
-    if repeated := [key for key, times in keys.items() if times > 1]:
-        raise InputError(f"{file} sets {repeated[0]} twice")
+    """An `env` block sets environment variables, as in TRL's own scripts."""
+    settings = read_settings(file)
+    if not isinstance(environment := settings.pop("env", {}), dict):
+        raise InputError(f"{file}: env must hold lines of the form `NAME: value`")
     os.environ.update({str(name): str(value) for name, value in environment.items()})
-    return {str(name): value for name, value in settings.items()}
+    return settings
 
 
 def _typed(action: argparse.Action, value: Any, file: Path) -> Any:
     """Hold a YAML value to what its flag would take, since argparse checks no default."""
-    if value is False and action.dest.endswith("_strategy"):
+    name = action.dest
+    if value is None:
+        if action.default is not None:
+            raise InputError(f"{file}: {name} has no value")
+        return None
+    if value is False and name.endswith("_strategy"):
         return "no"  # YAML reads a bare `no` as false.
-    if action.nargs == "+" and isinstance(value, str):
-        return [value]
-    numbers: dict[Any, tuple[type, ...]] = {int: (int, str), float: (int, float, str)}
-    if value is not None and action.nargs != "+" and type(value) not in numbers.get(action.type, (type(value),)):
-        raise InputError(f"{file}: {action.dest} is {value!r}; it must be a{' whole' * (action.type is int)} number")
+    if action.nargs == "+":
+        return value if isinstance(value, list) else [value]
+    if action.choices and isinstance(value, str):
+        if value.lower() not in action.choices:
+            raise InputError(f"{file}: {name} is {value!r}; it must be one of {', '.join(action.choices)}")
+        return value.lower()
+    if action.type is str and type(value) in (int, float):
+        return str(value)
+    if action.type in (int, float) and type(value) not in (int, str, action.type):
+        raise InputError(f"{file}: {name} is {value!r}; it must be a{' whole' * (action.type is int)} number")
     return value
-
-
-def _refuse_unknown(names: list[str], known: dict[str, Any], lead: str) -> None:
-    for name in names:
-        if name not in known:
-            close = get_close_matches(name.lower().replace("-", "_"), known, n=1)
-            raise InputError(f"{lead}{name}" + (f"; did you mean {close[0]}?" if close else ""))

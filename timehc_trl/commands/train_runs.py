@@ -18,6 +18,7 @@ from timehc_trl.training.plan import Plan, load_validation, plan_grpo
 from timehc_trl.training.run_folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
 from timehc_trl.training.trainer import TimeHCTrainer
+from timehc_trl.training.vllm_engine import require_vllm
 from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -43,6 +44,7 @@ def train_grpo(argv: list[str]) -> None:
         _say(args, describe_grpo(plan, args, model, options["peft_config"]))
         return
 
+    require_vllm(args)
     if warmup.format_warmup_steps:
         _say(args, f"Format warm-up: {warmup.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
         folder = warm_up_format(model, plan.train.examples, args, warmup, **options)
@@ -77,9 +79,6 @@ def _resolve(script: ScriptFlags, flags: ModelConfig, args: Any) -> tuple[str, d
     loading = {"revision": flags.model_revision, "attn_implementation": flags.attn_implementation, "dtype": flags.dtype}
     given = {name: value for name, value in loading.items() if value is not None}
     args.model_init_kwargs = given | (args.model_init_kwargs or {})
-    # The flag is text, in which "false" would name a folder.
-    resume = args.resume_from_checkpoint
-    args.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
     options = {"peft_config": get_peft_config(flags), "quantization_config": get_quantization_config(flags)}
     return flags.model_name_or_path or SMALL_MODEL, options
 

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache, DynamicLayer
 
+TRAINER_ATTENTION = "timehc_sdpa"
+"""What the trainer leaves a model on. Outside training it is SDPA."""
 _STEP_ATTENTION = "timehc_step_sdpa"
 _SPARE_TOKENS = 64
 _sdpa = AttentionInterface()["sdpa"]
@@ -19,8 +21,7 @@ _sdpa = AttentionInterface()["sdpa"]
 def has_plain_attention(model: Any) -> bool:
     """Whether every layer attends to every earlier token through SDPA: no sliding window, no recurrent state."""
     return (
-        # The trainer leaves a model on an attention of ours, which outside training is SDPA.
-        model.config._attn_implementation in ("sdpa", "timehc_sdpa")
+        model.config._attn_implementation in ("sdpa", TRAINER_ATTENTION)
         and model.is_backend_compatible()
         and not model.config.sub_configs
         and all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)

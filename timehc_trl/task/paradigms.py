@@ -62,6 +62,6 @@ PARADIGMS = {
 def get_paradigm(name: str, trainer: str | None = None) -> Paradigm:
     """Look a paradigm up by name, among those of `trainer` if one is given."""
     known = [each.name for each in PARADIGMS.values() if trainer in (None, each.trainer)]
-    if name not in known:
+    if str(name).lower() not in known:
         raise InputError(f"paradigm is {name!r}; it must be one of {', '.join(known)}")
-    return PARADIGMS[name]
+    return PARADIGMS[name.lower()]

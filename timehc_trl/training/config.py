@@ -64,7 +64,7 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     vllm_importance_sampling_mode: str = _default("vllm_importance_sampling_mode", "token_truncate")
 
     def __post_init__(self) -> None:
-        get_paradigm(self.paradigm, "grpo")
+        self.paradigm = get_paradigm(self.paradigm, "grpo").name
         require_one_of(self, "temporal_mode", "reward", "advantage")
         require_one_of(self, "twins", "always", "when_needed")
         require_whole(self, "prompts_per_step", "per_device_train_batch_size", "gradient_accumulation_steps")
@@ -84,7 +84,11 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         require_one_of(self, "scale_rewards", "group", "batch", "none")
         require_one_of(self, "multi_objective_aggregation", "sum_then_normalize", "normalize_then_sum")
         require_one_of(self, "loss_type", "grpo", "dr_grpo", "dapo", "bnpo", "cispo", "sapo", "luspo", "vespo")
+        require_one_of(self, "importance_sampling_level", "token", "sequence")
         if self.use_vllm:
+            require_one_of(self, "vllm_mode", "colocate", "server")
+            corrections = (f"{level}_{kind}" for level in ("token", "sequence") for kind in ("truncate", "mask"))
+            require_one_of(self, "vllm_importance_sampling_mode", *corrections)
             self._size_vllm()
 
     def _derive_batch(self) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +44,6 @@ def plan_grpo(
 ) -> Plan:
     examples, held_out = read_examples(train_dataset, eval_dataset)
     reward_names = _reward_names(args, reward_funcs)
-    if args.use_vllm and not find_spec("vllm"):
-        raise InputError('use_vllm needs vLLM: install the extra with `pip install ".[vllm]"`, or set use_vllm false')
     codec = open_codec(model, args, tokenizer, peft_config, args.chat_template_kwargs)
     train = fit_prompts(examples, codec, args)
     validation = fit_prompts(held_out, codec, args) if held_out else None

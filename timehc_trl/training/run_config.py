@@ -28,8 +28,11 @@ def require_whole(config: Any, *names: str, least: int = 1) -> None:
 
 
 def require_one_of(config: Any, name: str, *allowed: str) -> None:
-    if getattr(config, name) not in allowed:
-        raise InputError(f"{name} is {getattr(config, name)!r}; it must be one of {', '.join(allowed)}")
+    """Take a keyword in any letter case, and refuse any other value."""
+    value = getattr(config, name)
+    if str(value).lower() not in allowed:
+        raise InputError(f"{name} is {value!r}; it must be one of {', '.join(allowed)}")
+    setattr(config, name, str(value).lower())
 
 
 @dataclass
@@ -46,6 +49,9 @@ class RunConfig:
     def __post_init__(self: Any) -> None:
         if not isinstance(self.system_prompt, str | None):
             raise InputError("system_prompt must be text; in YAML, put it in quotes")
+        # As a flag it is text, in which "true" would name a folder.
+        resume = self.resume_from_checkpoint
+        self.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
         on_cuda = torch.cuda.is_available() and not self.use_cpu
         # TRL asks for bf16 everywhere, and is refused on a CPU or an older GPU.
         if self.bf16 is None:

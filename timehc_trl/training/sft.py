@@ -44,7 +44,9 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     warmup_steps: float = _default("warmup_steps", 0.1)
 
     def __post_init__(self) -> None:
-        check_modes(self.format_modes, get_paradigm(self.paradigm, None if self.format_only else "sft"))
+        paradigm = get_paradigm(self.paradigm, None if self.format_only else "sft")
+        self.paradigm = paradigm.name
+        check_modes(self.format_modes, paradigm)
         require_whole(self, "per_device_train_batch_size", "gradient_accumulation_steps", "max_length")
         for name in ("assistant_only_loss", "chat_template_path", "eos_token"):
             if getattr(self, name):

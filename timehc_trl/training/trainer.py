@@ -23,7 +23,7 @@ from timehc_trl.training.policy import model_for_trl
 from timehc_trl.training.reward_set import paradigm_rewards, reward_columns, temporal_reward
 from timehc_trl.training.side_sampling import SideSamplingTrainer, Tokens
 from timehc_trl.training.temporal import ScoredStep
-from timehc_trl.training.vllm_engine import fitted_vllm
+from timehc_trl.training.vllm_engine import fitted_vllm, require_vllm
 
 
 class TimeHCTrainer(DurableTrainer, SideSamplingTrainer):
@@ -52,6 +52,7 @@ class TimeHCTrainer(DurableTrainer, SideSamplingTrainer):
             raise InputError(f"{unsupported[0]} is not supported: a reply is one turn from the trainer's own sampler")
         extra_rewards = list(reward_funcs) if isinstance(reward_funcs, list | tuple) else [reward_funcs]
         extra_rewards = [reward for reward in extra_rewards if reward is not None]
+        require_vllm(args)
         self.plan = plan_grpo(
             model, args, train_dataset, eval_dataset, processing_class, extra_rewards, kwargs.get("peft_config")
         )

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 from accelerate.utils import is_peft_model
 from trl.trainer import grpo_trainer
 
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
+from timehc_trl.task.errors import InputError
+
+
+def require_vllm(args: Any) -> None:
+    """Not part of the plan, so that a dry run works on a machine without it."""
+    if args.use_vllm and not find_spec("vllm"):
+        raise InputError('use_vllm needs vLLM: install the extra with `pip install ".[vllm]"`, or set use_vllm false')
 
 
 @contextmanager

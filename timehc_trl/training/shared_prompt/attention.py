@@ -5,7 +5,8 @@ from typing import Any, Protocol
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
-IMPLEMENTATION = "timehc_sdpa"
+from timehc_trl.sampling.lean_steps import TRAINER_ATTENTION
+
 # In these, tokens meet in attention alone. Each is in the equivalence tests; no other is trusted.
 MODEL_TYPES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
 
@@ -29,7 +30,7 @@ def why_unsupported(model: Any) -> str | None:
         return "the model has sliding-window or recurrent layers"
     if config.model_type not in MODEL_TYPES or not type(model.base_model).__module__.startswith("transformers.models."):
         return f"it is tested only on transformers' own {', '.join(MODEL_TYPES)} models"
-    if config._attn_implementation not in ("sdpa", IMPLEMENTATION):
+    if config._attn_implementation not in ("sdpa", TRAINER_ATTENTION):
         return f"attn_implementation is {config._attn_implementation}, not sdpa"
     if config.attention_dropout:
         return "the model has attention dropout"
@@ -43,9 +44,9 @@ def install(model: Any) -> None:
 
     It stays switched, since gradient checkpointing runs the layers again long after the forward pass.
     """
-    AttentionInterface.register(IMPLEMENTATION, _attention)
-    AttentionMaskInterface.register(IMPLEMENTATION, AttentionMaskInterface()["sdpa"])
-    model.config._attn_implementation = IMPLEMENTATION
+    AttentionInterface.register(TRAINER_ATTENTION, _attention)
+    AttentionMaskInterface.register(TRAINER_ATTENTION, AttentionMaskInterface()["sdpa"])
+    model.config._attn_implementation = TRAINER_ATTENTION
 
 
 def packed_inputs(tokens: torch.Tensor, positions: torch.Tensor, layout: Layout) -> dict[str, Any]:

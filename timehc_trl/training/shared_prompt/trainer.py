@@ -39,7 +39,7 @@ class SharedPromptTrainer(GRPOTrainer):
         if self.use_vllm and self.vllm_generation.return_sampling_mask:
             return "vLLM's importance correction with top_k, top_p or min_p scores each row over its own candidates"
         if len(set(getattr(self._plain(self.model), "hf_device_map", {}).values())) > 1:
-            return "the model's layers are spread over several devices"
+            return "the model's layers are spread over several GPUs (launch a process for each, or make one visible)"
         return attention.why_unsupported(self._plain(self.model))
 
     def _plain(self, model: Any) -> Any:

@@ -1,0 +1,61 @@
+"""YAML files of settings: finding the shipped ones, and reading anyone's."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from timehc_trl.task.errors import InputError
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the recipes inside the package; a checkout, beside it.
+RECIPES = next(folder for folder in (_PACKAGE / "recipes", _PACKAGE.parent / "recipes") if folder.is_dir())
+_STUDIES = "studies/"
+
+
+def recipe_names(studies: bool = False) -> list[str]:
+    names = (file.relative_to(RECIPES).with_suffix("").as_posix() for file in RECIPES.rglob("*.yaml"))
+    return sorted(name for name in names if name.startswith(_STUDIES) == studies)
+
+
+def find_recipe(name: str, studies: bool = False) -> Path:
+    """A file, or a shipped recipe by its name or by its path in a checkout."""
+    shipped = name.removeprefix("recipes/").removesuffix(".yaml")
+    if Path(name).is_file():
+        return Path(name)
+    if shipped not in recipe_names(studies):
+        raise InputError(f"there is no file {name}; the shipped recipes are {', '.join(recipe_names(studies))}")
+    return RECIPES / f"{shipped}.yaml"
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML keeps the last of two equal keys without a word, and a line added to a copied recipe is often one."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        if repeated := [key for key, times in keys.items() if times > 1]:
+            raise InputError(f"sets {repeated[0]} twice")
+        return node
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.load(file.read_bytes(), _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not YAML: {' '.join(str(error).split())}") from error
+    except InputError as error:
+        raise InputError(f"{file} {error}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{file} must hold lines of the form `field: value`")
+    return {str(name): value for name, value in settings.items()}
+
+
+def refuse_unknown(names: Iterable[str], known: Collection[str], lead: str) -> None:
+    for name in names:
+        if name not in known:
+            close = get_close_matches(name.lower().replace("-", "_"), known, n=1)
+            raise InputError(f"{lead}{name}" + (f"; did you mean {close[0]}?" if close else ""))

@@ -1,0 +1,111 @@
+"""`timehc study`: run the other commands in order, and skip those that have finished."""
+
+import argparse
+import io
+import json
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import redirect_stdout, suppress
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
+from timehc_trl.commands.study_plan import Stage, plan_study
+from timehc_trl.sampling.journal import refuse_other_settings, write_json
+from timehc_trl.task.errors import InputError
+
+PROGRESS_FILE = "study.json"
+FORMAT_VERSION = 1
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="timehc study", description="The same command resumes a stopped study.")
+    parser.add_argument("file", metavar="FILE", help=f"a YAML file, or one of {', '.join(recipe_names(studies=True))}")
+    parser.add_argument("--output_dir", help="replaces the file's")
+    parser.add_argument("--dry_run", action="store_true", help="print the commands, and run none")
+    args = parser.parse_args(argv)
+    study = read_settings(find_recipe(args.file, studies=True))
+    if not (output_dir := args.output_dir or study.get("output_dir")):
+        raise InputError("the study needs an output_dir")
+    folder, launch_config = Path(str(output_dir)), study.get("accelerate_config")
+    stages = plan_study(study, folder)
+    if launch_config and not Path(str(launch_config)).is_file():
+        raise InputError(f"there is no accelerate_config {launch_config}")
+    # Now, since a late stage may be days away.
+    for stage in stages:
+        refuse_unknown(stage.flags, _known_flags(stage.command), f"{stage.output.name}: {stage.command} has no flag ")
+    progress = _Progress(folder, stages)
+    if args.dry_run:
+        for stage in stages:
+            state = "finished" if progress.is_finished(stage) else "to run"
+            print(f"# {progress.name(stage)}: {state}\n{shlex.join(_command_line(stage, launch_config, shown=True))}")
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / f".{PROGRESS_FILE}.lock", blocking=False).acquire()
+    except Timeout:
+        raise InputError(f"another process is running the study in {folder}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    with lock:
+        for number, stage in enumerate(stages, 1):
+            finished = progress.is_finished(stage)
+            print(f"[{number}/{len(stages)}] {progress.name(stage)}{': finished earlier' * finished}", flush=True)
+            if finished:
+                continue
+            progress.note(stage, finished=False)
+            if status := subprocess.run(_command_line(stage, launch_config), check=False).returncode:
+                sys.exit(f"timehc study: {progress.name(stage)} ended with status {status}; run again to resume")
+            progress.note(stage, finished=stage.command != "report")
+
+
+class _Progress:
+    """Which stages have started and finished, and with what flags."""
+
+    def __init__(self, folder: Path, stages: list[Stage]) -> None:
+        self._folder, self._file = folder, folder / PROGRESS_FILE
+        stored = json.loads(self._file.read_bytes()) if self._file.is_file() else {"format_version": 1, "stages": {}}
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self._file} was written by a newer timehc-trl; upgrade to read it")
+        self._stages: dict[str, Any] = stored["stages"]
+        for stage in stages:
+            if self.is_finished(stage):
+                refuse_other_settings(self._stages[self.name(stage)]["flags"], self._portable(stage), stage.output)
+            elif stage.output.exists() and self.name(stage) not in self._stages:
+                raise InputError(f"{stage.output} exists, and this study did not write it; choose another output_dir")
+
+    def name(self, stage: Stage) -> str:
+        return stage.output.relative_to(self._folder).as_posix()
+
+    def is_finished(self, stage: Stage) -> bool:
+        return stage.output.exists() and self._stages.get(self.name(stage), {}).get("finished", False)
+
+    def note(self, stage: Stage, finished: bool) -> None:
+        self._stages[self.name(stage)] = {"flags": self._portable(stage), "finished": finished}
+        write_json(self._file, {"format_version": FORMAT_VERSION, "stages": self._stages})
+
+    def _portable(self, stage: Stage) -> dict[str, str]:
+        """Without the study's own folder, which may be reached by another path next time."""
+        flags = {"command": stage.command} | stage.flags
+        return {name: str(value).removeprefix(str(self._folder)) for name, value in flags.items()}
+
+
+def _command_line(stage: Stage, launch_config: Any, shown: bool = False) -> list[str]:
+    if launch_config and stage.command.startswith("train"):
+        launcher = ["accelerate", "launch"] if shown else [sys.executable, "-m", "accelerate.commands.launch"]
+        return [*launcher, "--config_file", str(launch_config), "-m", "timehc_trl", *stage.arguments()]
+    return [*(["timehc"] if shown else [sys.executable, "-m", "timehc_trl"]), *stage.arguments()]
+
+
+@cache
+def _known_flags(command: str) -> set[str]:
+    module, *words = command.split()
+    with redirect_stdout(io.StringIO()) as help_text, suppress(SystemExit):
+        import_module(f"timehc_trl.commands.{module}").main([*words, "--help"])
+    return set(re.findall(r"--(\w+)", help_text.getvalue()))
