@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/accelerate launch --config_file accelerate_configs/single_gpu.yaml recipes/timehc_grpo.py $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

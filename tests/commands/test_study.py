@@ -15,7 +15,7 @@ STUDY = """
 output_dir: out
 seeds: [1, 2]
 data:
-  stories: {command: data generate, count: 4, max_depth: 0, min_events: 4, max_events: 6, event_kinds: moves}
+  stories: {command: data generate, count: 4, max_depth: 0, min_events: 4, max_events: 6, rooms: 1}
 models:
   backbone: {model_name_or_path: MODEL}
   warm: {command: train sft, model_name_or_path: MODEL, dataset_name: $stories, max_steps: 1, use_cpu: true}

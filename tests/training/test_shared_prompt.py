@@ -99,9 +99,6 @@ def test_other_trl_options_keep_the_update(models, tmp_path, settings):
 def test_mixed_precision_keeps_the_update_within_its_rounding(tiny_model, tmp_path):
     ours, stock = (run(tiny_model, tmp_path / str(on), bf16=True, share_prompt=on, max_steps=1) for on in (True, False))
     assert relative_error(ours[1][0], stock[1][0]) < 0.02
-    prompts = ours[0].plan.codec.encode_prompts([story("Ann"), story("Bartholomew")])
-    with ours[0].greedy(), stock[0].greedy():
-        assert ours[0].sample_groups(prompts, 2) == stock[0].sample_groups(prompts, 2)
 
 
 def test_micro_batches_hold_whole_groups(models, tmp_path):
@@ -178,3 +175,18 @@ def test_generation_gives_the_stock_logits_for_fewer_tokens(models, model_type, 
     torch.testing.assert_close(logits[replies != 0], stock_logits[replies != 0], atol=2e-4, rtol=1e-4)
     assert tokens[0] == 9
     assert sum(tokens[1:]) < sum(stock_tokens[1:])
+
+
+@pytest.mark.parametrize("weights", [torch.float32, torch.bfloat16])
+def test_generation_in_bf16_gives_the_stock_logits_within_its_rounding(tiny_model, weights):
+    model = AutoModelForCausalLM.from_pretrained(tiny_model, dtype=weights)
+    input_ids = torch.tensor([[0, 9, 8, 7]] * 2 + [[9, 8, 7, 20]] * 2)
+    options = {"max_new_tokens": 5, "output_logits": True, "return_dict_in_generate": True}
+    # Forced tokens, since rounding would tip a near tie.
+    options |= {"attention_mask": input_ids != 0, "prefix_allowed_tokens_fn": lambda row, ids: [50 + row + len(ids)]}
+    with torch.autocast("cpu", torch.bfloat16):
+        stock = model.generate(input_ids, **options)
+        attention.install(model)
+        with shared_decoding(model, []):
+            ours = model.generate(input_ids, **options)
+    assert relative_error(torch.stack(ours.logits), torch.stack(stock.logits)) < 0.02

@@ -43,8 +43,10 @@ class Quickstart:
 
     @classmethod
     def generate(cls, seed: int) -> "Quickstart":
-        sizes = {"train": TRAIN_SIZE, "test": TEST_SIZE}
-        return cls(*(list(generate_examples(size, STORIES, seed=seed, split=name)) for name, size in sizes.items()))
+        return cls(
+            train=list(generate_examples(TRAIN_SIZE, STORIES, seed=seed, split="train")),
+            test=list(generate_examples(TEST_SIZE, STORIES, seed=seed, split="test")),
+        )
 
     def score(self, trainer: Any) -> Evaluation:
         return evaluate_model(
@@ -59,18 +61,18 @@ class Quickstart:
         )
 
     def table(self, before: Evaluation, after: Evaluation) -> str:
-        overall = [evaluation.summary["overall"] for evaluation in (before, after)]
         gain, rule = paired_difference(after.predictions, before.predictions), best_shortcut(self.test)
-        rows = [
-            ("", "accuracy", "95% interval"),
-            ("Before GRPO", f"{before.accuracy:.1%}", "{:.1%} to {:.1%}".format(*overall[0]["interval"])),
-            ("After GRPO", f"{after.accuracy:.1%}", "{:.1%} to {:.1%}".format(*overall[1]["interval"])),
-            ("Paired gain", f"{gain.difference:+.1%}", "{:+.1%} to {:+.1%}".format(*gain.interval)),
-            ("Chance", f"{overall[0]['chance']:.1%}", ""),
-            ("Best shortcut", f"{rule.accuracy:.1%}", f"({rule.rule})"),
+        lines = ["", f"Accuracy on {len(self.test)} held-out stories, with 95% intervals"]
+        for name, evaluation in (("Before GRPO", before), ("After GRPO", after)):
+            scores = evaluation.summary["overall"]
+            (low, high), well_formed = scores["interval"], 1 - scores["modes"]["malformed"]
+            lines.append(f"{name:<14}{scores['accuracy']:>7.1%}   {low:.1%} to {high:.1%}; {well_formed:.0%} well formed")
+        lines += [
+            f"{'Paired gain':<14}{gain.difference:>+7.1%}   {gain.interval[0]:+.1%} to {gain.interval[1]:+.1%}",
+            f"{'Chance':<14}{scores['chance']:>7.1%}",
+            f"{'Best shortcut':<14}{rule.accuracy:>7.1%}   the rule {rule.rule!r}",
         ]
-        heading = f"Greedy replies to {len(self.test)} questions on held-out stories"
-        return "\n".join(["", heading, *(f"{name:<14}{value:>9}   {note}".rstrip() for name, value, note in rows)])
+        return "\n".join(lines)
 
 
 def free_output_dir(args: Any) -> str:

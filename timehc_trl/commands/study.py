@@ -70,7 +70,9 @@ class _Progress:
 
     def __init__(self, folder: Path, stages: list[Stage]) -> None:
         self._folder, self._file = folder, folder / PROGRESS_FILE
-        stored = json.loads(self._file.read_bytes()) if self._file.is_file() else {"format_version": 1, "stages": {}}
+        stored: dict[str, Any] = {"format_version": FORMAT_VERSION, "stages": {}}
+        if self._file.is_file():
+            stored = json.loads(self._file.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self._file} was written by a newer timehc-trl; upgrade to read it")
         self._stages: dict[str, Any] = stored["stages"]

@@ -12,8 +12,9 @@ PROBLEMS: tuple[Problem, ...] = get_args(Problem)
 REASONING_TAGS: dict[Mode, str] = {"surface": "social context understanding", "deliberate": "think"}
 
 _TAG = re.compile(f"<(/?(?:answer|{'|'.join(REASONING_TAGS.values())}))>")
-_MODE_OF_TAGS: dict[tuple[str, ...], Mode] = {("answer", "/answer"): "intuitive"} | {
-    (tag, f"/{tag}", "answer", "/answer"): mode for mode, tag in REASONING_TAGS.items()
+_MODE_OF_TAGS: dict[tuple[str, ...], Mode] = {
+    ("answer", "/answer"): "intuitive",
+    **{(tag, f"/{tag}", "answer", "/answer"): mode for mode, tag in REASONING_TAGS.items()},
 }
 
 

@@ -207,7 +207,8 @@ class TimeHCTrainer(DurableTrainer, SideSamplingTrainer):
         return dict(zip(twins, self._per_group(replies), strict=True))
 
     def _show_twins(self, replies: dict[int, list[Tokens]]) -> None:
-        stories, texts = [], []
+        stories: list[str] = []
+        texts: list[str] = []
         for group, twin in enumerate(self._twins):
             stories.append("\n".join(twin.story) if twin and group in replies else "")
             texts += map(self._text, replies[group]) if group in replies else [""] * self._group_size
