@@ -11,7 +11,8 @@ from timehc_trl.cli import main
 from timehc_trl.commands import quickstart
 from timehc_trl.commands.recipes import find_recipe, recipe_names
 from timehc_trl.data.writing import write_examples
-from timehc_trl.training.run_folder import RUN_FILE, holds_model
+from timehc_trl.training.run_folder import holds_model
+from timehc_trl.training.run_record import RUN_FILE
 
 QUICK = ["--max_steps", "2", "--use_cpu", "--disable_tqdm", "true", "--system_prompt", "Answer."]
 QUICK_GRPO = [*QUICK, "--max_completion_length", "2", "--num_generations", "2", "--use_vllm", "false"]

@@ -66,7 +66,9 @@ class Quickstart:
         for name, evaluation in (("Before GRPO", before), ("After GRPO", after)):
             scores = evaluation.summary["overall"]
             (low, high), well_formed = scores["interval"], 1 - scores["modes"]["malformed"]
-            lines.append(f"{name:<14}{scores['accuracy']:>7.1%}   {low:.1%} to {high:.1%}; {well_formed:.0%} well formed")
+            lines.append(
+                f"{name:<14}{scores['accuracy']:>7.1%}   {low:.1%} to {high:.1%}; {well_formed:.0%} well formed"
+            )
         lines += [
             f"{'Paired gain':<14}{gain.difference:>+7.1%}   {gain.interval[0]:+.1%} to {gain.interval[1]:+.1%}",
             f"{'Chance':<14}{scores['chance']:>7.1%}",

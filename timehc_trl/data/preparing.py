@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.data.benchmarks.reading import file_hash, read_benchmark
+from timehc_trl.data.benchmarks.reading import read_benchmark
+from timehc_trl.data.identity import file_hash
 from timehc_trl.data.manifest import FORMAT_VERSION, MANIFEST_FILE, SPLITS
 from timehc_trl.data.mixture import QUOTAS, draw, in_seeded_order
 from timehc_trl.data.sources import SOURCES

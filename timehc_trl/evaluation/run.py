@@ -15,7 +15,7 @@ from timehc_trl.evaluation.predictions import Prediction, RunSettings, judge
 from timehc_trl.evaluation.run_folder import Evaluation, RunFolder, open_run
 from timehc_trl.evaluation.selection import Item, even_sample, fingerprint, load_items, source_name
 from timehc_trl.evaluation.subject import Subject
-from timehc_trl.sampling.budget_forcing import check_budget, force_budget
+from timehc_trl.sampling.budget_forcing import CANNOT_WAIT, check_budget, force_budget
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, Sampler, SamplingSettings
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
@@ -189,7 +189,7 @@ def _check_scaling(votes: int, waits: int, answer_tokens: int | None, sampling: 
 
 def _check_can_wait(subject: Subject, paradigm: Paradigm) -> None:
     if not subject.can_continue:
-        raise InputError("this backend cannot continue a reply, which waits need; use --backend vllm or transformers")
+        raise InputError(CANNOT_WAIT)
     if "deliberate" not in paradigm.modes:
         thinking = ", ".join(name for name, each in PARADIGMS.items() if "deliberate" in each.modes)
         raise InputError(f"{paradigm.name} has no reasoning for waits to extend; use one of {thinking}")

@@ -11,6 +11,7 @@ CLOSE_REASONING = "</think>"
 WAIT = "\nWait"
 OPEN_ANSWER = "\n</think>\n<answer>"
 CLOSE_ANSWER = "</answer>"
+CANNOT_WAIT = "this backend cannot continue a reply, which waits need; use --backend vllm or transformers"
 
 # Requests advance in step, a group at a time. Groups double, so results come early and a kill loses little.
 _FIRST_GROUP, _LARGEST_GROUP = 32, 1024
@@ -50,7 +51,7 @@ def force_budget(
     """
     check_budget(waits, answer_tokens, settings.max_new_tokens)
     if not sampler.can_continue:
-        raise InputError("this backend cannot continue a reply, which waits need; use --backend vllm or transformers")
+        raise InputError(CANNOT_WAIT)
     first, size = 0, _FIRST_GROUP
     while first < len(requests):
         chains = [_Chain(index, request) for index, request in enumerate(requests[first : first + size], first)]

@@ -12,7 +12,7 @@ from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidat
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 
-_ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_CONFIG = "adapter_config.json"
 _REPLY_SHAPING_FILES = ("*model*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "chat_template.*")
 
 
@@ -58,7 +58,7 @@ class Checkpoint:
 
     @classmethod
     def find(cls, model_name_or_path: str, revision: str | None = None) -> "Checkpoint":
-        if adapter_config := find_file(model_name_or_path, _ADAPTER_CONFIG, revision):
+        if adapter_config := find_file(model_name_or_path, ADAPTER_CONFIG, revision):
             if not Path(model_name_or_path).is_dir():
                 snapshot_download(model_name_or_path, revision=revision, ignore_patterns="*/*")
             return cls._under_adapter(adapter_config)
@@ -68,7 +68,7 @@ class Checkpoint:
             raise InputError(f"{model_name_or_path} is not a folder, and no such model is on the Hub or in its cache")
         inside = sorted(folder.name for folder in Path(model_name_or_path).glob("checkpoint-*"))
         hint = f"; name one of its checkpoints: {', '.join(inside)}" if inside else ""
-        raise InputError(f"{model_name_or_path} holds neither config.json nor {_ADAPTER_CONFIG}{hint}")
+        raise InputError(f"{model_name_or_path} holds neither config.json nor {ADAPTER_CONFIG}{hint}")
 
     @classmethod
     def _under_adapter(cls, adapter_config: Path) -> "Checkpoint":

@@ -80,7 +80,7 @@ def load_sampler(model: ModelSettings) -> Sampler:
     if backend == "vllm":
         if not find_spec("vllm"):
             raise InputError(
-                "vLLM is not installed; run `pip install 'timehc-trl[vllm]'` or use --backend transformers"
+                'vLLM is not installed; add the extra with `pip install ".[vllm]"`, or use --backend transformers'
             )
         from timehc_trl.sampling.vllm_sampler import VllmSampler
 

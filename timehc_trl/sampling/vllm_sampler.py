@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
-from timehc_trl.sampling.checkpoint import Checkpoint, read_config
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, read_config
 from timehc_trl.sampling.loading import ModelSettings
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
 from timehc_trl.sampling.sampler import Request, Result, SamplingSettings
@@ -143,7 +143,7 @@ class VllmSampler:
 
 
 def _lora_rank(adapter: Path) -> int:
-    config = read_config(adapter / "adapter_config.json")
+    config = read_config(adapter / ADAPTER_CONFIG)
     beyond_vllm = [
         name for name in ("use_dora", "modules_to_save", "rank_pattern", "alpha_pattern") if config.get(name)
     ]

@@ -21,6 +21,7 @@ from timehc_trl.training import run_folder
 from timehc_trl.training.hub import push_model, write_model_card
 from timehc_trl.training.plan import Plan
 from timehc_trl.training.policy import precision_warning
+from timehc_trl.training.run_record import RUN_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class DurableTrainer(Trainer):
             run_folder.clear(folder, everything=self.args.overwrite_output_dir)
             if getattr(self.args, "log_completions", False):
                 (folder / "completions").mkdir(exist_ok=True)
-            write_json(folder / run_folder.RUN_FILE, self.plan.record)
+            write_json(folder / RUN_FILE, self.plan.record)
         self.accelerator.wait_for_everyone()
         if resume:
             self.warn(f"Resuming from {checkpoint}." if checkpoint else "There is no checkpoint yet; starting anew.")
@@ -64,7 +65,7 @@ class DurableTrainer(Trainer):
             super().save_model(str(folder), _internal_call=True)
             if self.args.should_save:
                 self.plan.codec.prompter.save(folder)
-                write_json(folder / run_folder.RUN_FILE, self.plan.record)
+                write_json(folder / RUN_FILE, self.plan.record)
         if _internal_call:
             return
         if self.is_world_process_zero():

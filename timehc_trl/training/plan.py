@@ -19,7 +19,7 @@ from timehc_trl.training.hub import check_push_access
 from timehc_trl.training.policy import check_adapters, load_tokenizer, model_name
 from timehc_trl.training.prompt_codec import PromptCodec
 from timehc_trl.training.reward_set import paradigm_rewards
-from timehc_trl.training.run_folder import new_record
+from timehc_trl.training.run_record import new_record
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The model to train: its tokenizer and config before its weights, and adapters of earlier runs."""
 
-import json
 import os
 from typing import Any
 
@@ -9,7 +8,7 @@ from accelerate.utils import is_peft_model
 from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from timehc_trl.sampling.checkpoint import find_file
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, find_file, read_config
 from timehc_trl.task.errors import InputError
 
 
@@ -68,8 +67,8 @@ def precision_warning(trainer: Any) -> str | None:
 
 
 def _adapter_base(model: str, args: Any) -> str | None:
-    file = find_file(model, "adapter_config.json", (args.model_init_kwargs or {}).get("revision"))
-    return json.loads(file.read_bytes())["base_model_name_or_path"] if file else None
+    file = find_file(model, ADAPTER_CONFIG, (args.model_init_kwargs or {}).get("revision"))
+    return read_config(file)["base_model_name_or_path"] if file else None
 
 
 def _from_pretrained(loader: Any, name: str, args: Any, **options: Any) -> Any:

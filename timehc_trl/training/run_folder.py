@@ -1,29 +1,27 @@
-"""A run's folder: the record of how it was made, and the rules for starting in it."""
+"""The rules for starting, resuming and overwriting in a run's folder."""
 
-import json
 import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import fields
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from transformers import TrainingArguments
 
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
 from timehc_trl.sampling.journal import refuse_other_settings
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import PROMPT_FILE
-from timehc_trl.training.hub.run_folder import FORMAT_VERSION, RUN_FILE
+from timehc_trl.training.run_record import RUN_FILE, read_record
 
 # transformers marks its own unfinished checkpoints with this name.
 INCOMPLETE_FILE = "checkpoint-is-incomplete.txt"
 
-_PACKAGES = ("timehc-trl", "trl", "transformers", "accelerate", "peft", "datasets", "torch", "vllm", "deepspeed")
 _WEIGHTS = ("model*.safetensors", "adapter_model.safetensors", "pytorch_model*.bin")
 _RUN_CONTENTS = (
     *(RUN_FILE, PROMPT_FILE, "checkpoint-[0-9]*", "completions", "README.md", "trainer_state.json"),
-    *(*_WEIGHTS, "model.safetensors.index.json", "config.json", "adapter_config.json"),
+    *(*_WEIGHTS, "model.safetensors.index.json", "config.json", ADAPTER_CONFIG),
 )
 # Of transformers' settings these shape the update. Of TRL's and ours all do, except those that start as listed next.
 _OPTIMIZER_SETTINGS = frozenset(
@@ -36,39 +34,6 @@ _OPERATIONAL = (
     *("use_vllm", "vllm_mode", "vllm_server", "vllm_group", "vllm_gpu", "vllm_max", "vllm_tensor", "vllm_enable"),
     *("cache_implementation", "dataset_num_proc", "activation_offloading", "eval_"),
 )
-
-
-def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **method: Any) -> dict[str, Any]:
-    """The contents of `RUN_FILE`. `method` is whatever else shapes the update and is not among `args`."""
-    parent = read_record(model) or {}
-    start = str(Path(model).resolve()) if model and Path(model).is_dir() else model
-    rows_per_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
-    revision = (args.model_init_kwargs or {}).get("revision")
-    record = {
-        "format_version": FORMAT_VERSION,
-        "trainer": trainer,
-        "base_model": parent.get("base_model", start),
-        "started_from": start,
-        "earlier_data": [*parent["earlier_data"], parent["data"]] if parent else [],
-        "settings": _without_secrets(args.to_dict()) | method | {"rows_per_step": rows_per_step, "revision": revision},
-        "data": data,
-        "versions": {name: found for name in _PACKAGES if (found := _installed_version(name))},
-        "processes": args.world_size,
-    }
-    return json.loads(json.dumps(record, default=lambda value: sorted(value) if isinstance(value, set) else str(value)))
-
-
-def read_record(folder: str | Path) -> dict[str, Any] | None:
-    file = Path(folder) / RUN_FILE
-    if not folder or not file.is_file():
-        return None
-    try:
-        record = json.loads(file.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{file} is damaged: {error}") from error
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
-    return record
 
 
 def holds_model(folder: Path) -> bool:
@@ -157,18 +122,3 @@ def _newest_checkpoint(folder: Path) -> Path | None:
 
 def _is_complete(checkpoint: Path) -> bool:
     return (checkpoint / "trainer_state.json").is_file() and not (checkpoint / INCOMPLETE_FILE).exists()
-
-
-def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: _without_secrets(value) if isinstance(value, dict) else value
-        for name, value in settings.items()
-        if name not in ("token", "hub_token")
-    }
-
-
-def _installed_version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None

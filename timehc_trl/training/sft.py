@@ -15,7 +15,7 @@ from timehc_trl.training.plan import Plan, data_warnings, lora, open_codec, read
 from timehc_trl.training.policy import model_for_trl, model_name
 from timehc_trl.training.prompt_codec import PromptCodec
 from timehc_trl.training.run_config import RunConfig, new_default, require_whole
-from timehc_trl.training.run_folder import new_record
+from timehc_trl.training.run_record import new_record
 from timehc_trl.training.targets import check_modes, encode_pairs
 
 _default = partial(new_default, SFTConfig)

@@ -13,7 +13,8 @@ from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import get_paradigm
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.run_config import require_whole
-from timehc_trl.training.run_folder import RUN_FILE, holds_model
+from timehc_trl.training.run_folder import holds_model
+from timehc_trl.training.run_record import RUN_FILE
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
 from timehc_trl.training.targets import check_modes
 

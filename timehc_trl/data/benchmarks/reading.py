@@ -1,7 +1,6 @@
 """Find or fetch a benchmark's files, read them, and check that they are the release we know."""
 
 import csv
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
@@ -9,6 +8,7 @@ from zipfile import BadZipFile
 from timehc_trl.data.benchmarks import exploretom, hitom, opentom, simpletom, socialiqa, tomato, tombench, tomi
 from timehc_trl.data.benchmarks.benchmark import Rows
 from timehc_trl.data.download import cache_folder, download, find
+from timehc_trl.data.identity import file_hash
 from timehc_trl.data.sources import SOURCES
 from timehc_trl.task.errors import InputError
 
@@ -57,11 +57,6 @@ def read_benchmark(name: str, data_dir: Path | None = None) -> Release:
             raise InputError(f"{problem}; {remedy}, or accept it with --data_dir {folder.parent}")
         warnings.append(f"{problem}.")
     return Release(rows, hashes, warnings)
-
-
-def file_hash(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _hashes(paths: list[Path], folder: Path) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from timehc_trl.data.identity import file_hash
 from timehc_trl.data.loading import has_split, load_examples
 from timehc_trl.data.manifest import SPLITS
 from timehc_trl.task.errors import InputError
@@ -65,7 +66,7 @@ def _read(path: Path, include_benchmark_rows: bool) -> tuple[Splits, Mapping[str
 def _trace_record(file: Path) -> Mapping[str, Any] | None:
     files = TraceFiles(file)
     record = files.read_record()
-    if record and record.get("sha256") != files.kept_sha256():
+    if record and record.get("sha256") != file_hash(files.kept):
         logger.warning("%s is not as `timehc traces` left it, so the card omits its teacher and counts.", file)
         return None
     return record

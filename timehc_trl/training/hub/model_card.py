@@ -9,10 +9,10 @@ from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import question_text
 from timehc_trl.task.replies import write_reply
 from timehc_trl.training.hub.credits import CITATION, PAPER, TAGS, model_link, sources_table, terms
+from timehc_trl.training.hub.finished_run import FinishedRun
 from timehc_trl.training.hub.markdown import card, code_block, table, text
 from timehc_trl.training.hub.privacy import hub_id
 from timehc_trl.training.hub.results import Result, model_index, read_results, results_section
-from timehc_trl.training.hub.run_folder import RunFolder
 
 _MAIN_SETTINGS = (
     *("learning_rate", "num_train_epochs", "max_steps", "prompts_per_step", "num_generations", "beta", "temperature"),
@@ -44,14 +44,14 @@ print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_t
 
 def write_model_card(folder: str | Path, evaluations: Sequence[str | Path] = ()) -> Path:
     """Write README.md in a finished run's folder. `evaluations` are output folders of `timehc eval` on that model."""
-    run = RunFolder.read(folder)
+    run = FinishedRun.read(folder)
     file = run.path / "README.md"
     file.write_text(model_card(run, read_results(evaluations, run)), encoding="utf-8")
     return file
 
 
 def model_card(
-    run: RunFolder,
+    run: FinishedRun,
     results: Sequence[Result],
     repo_id: str | None = None,
     revision: str | None = None,
@@ -84,7 +84,7 @@ def model_card(
     return card(metadata, [*blocks, *results_section(results), *_data(run), *_settings(run), CITATION])
 
 
-def _method(run: RunFolder) -> str:
+def _method(run: FinishedRun) -> str:
     paradigm, settings = run.prompter.paradigm, run.record["settings"]
     if settings.get("format_only"):
         return "only a supervised warm-up, which teaches the form of a reply"
@@ -96,7 +96,7 @@ def _method(run: RunFolder) -> str:
     return f"GRPO, rewarded by {' + '.join(map(text, paid))}"
 
 
-def _prompt(run: RunFolder) -> list[str]:
+def _prompt(run: FinishedRun) -> list[str]:
     system_prompt, modes = run.prompter.system_prompt, run.prompter.paradigm.modes
     blocks = ["## Prompt"]
     if system_prompt:
@@ -113,7 +113,7 @@ def _prompt(run: RunFolder) -> list[str]:
     ]
 
 
-def _usage(run: RunFolder, repo_id: str | None, revision: str | None, is_adapter: bool) -> list[str]:
+def _usage(run: FinishedRun, repo_id: str | None, revision: str | None, is_adapter: bool) -> list[str]:
     loader = "AutoPeftModelForCausalLM" if is_adapter else "AutoModelForCausalLM"
     system_prompt = run.prompter.system_prompt
     longest = run.record["settings"].get("max_completion_length")
@@ -132,7 +132,7 @@ def _usage(run: RunFolder, repo_id: str | None, revision: str | None, is_adapter
     return ["## Usage", code_block(code, "python")]
 
 
-def _data(run: RunFolder) -> list[str]:
+def _data(run: FinishedRun) -> list[str]:
     stages = [*run.record["earlier_data"], run.record["data"]]
     blocks = ["## Training data"]
     for data in stages:
@@ -146,7 +146,7 @@ def _data(run: RunFolder) -> list[str]:
     return [*blocks, terms(all_sources), "The base model's licence applies as well."]
 
 
-def _settings(run: RunFolder) -> list[str]:
+def _settings(run: FinishedRun) -> list[str]:
     settings = run.record["settings"]
     names = _MAIN_SETTINGS + (_TEMPORAL_SETTINGS if run.prompter.paradigm.rewards_order else ())
     overruled = "max_steps" if settings.get("max_steps", -1) == -1 else "num_train_epochs"

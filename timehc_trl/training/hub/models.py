@@ -8,13 +8,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, read_config
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import PROMPT_FILE
+from timehc_trl.training.hub.finished_run import FinishedRun
 from timehc_trl.training.hub.model_card import model_card
 from timehc_trl.training.hub.privacy import hub_id, public_name
 from timehc_trl.training.hub.results import read_results
-from timehc_trl.training.hub.run_folder import ADAPTER_CONFIG, RUN_FILE, RunFolder
 from timehc_trl.training.hub.upload import Files, check_push_access, commit, naming_the_retry
+from timehc_trl.training.run_record import RUN_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +74,7 @@ def preview_model(
     base_model: str | None = None,
 ) -> Files:
     """What `push_model` would upload, except that an adapter is not merged yet. It needs no network."""
-    run = RunFolder.read(folder)
+    run = FinishedRun.read(folder)
     if merge and not run.is_adapter:
         raise InputError(f"{folder} holds a whole model, so there is no adapter to merge")
     if base_model is not None:
@@ -98,7 +100,7 @@ def _collect(folder: Path, patterns: Sequence[str], base_model: str | None) -> d
 
 
 def _without_paths(file: Path, base_model: str | None) -> Path | bytes:
-    config = _read_json(file)
+    config = read_config(file)
     public = {key: public_name(config[key]) for key in _PATH_KEYS if isinstance(config.get(key), str)}
     if base_model and file.name == ADAPTER_CONFIG:
         public["base_model_name_or_path"] = base_model
@@ -108,13 +110,13 @@ def _without_paths(file: Path, base_model: str | None) -> Path | bytes:
 def _check_weights(folder: Path, files: Files) -> None:
     if not any(fnmatchcase(name, pattern) for name in files for pattern in _WEIGHTS):
         raise InputError(f"{folder} holds no weights; did the run finish?")
-    shards = _read_json(folder / _SHARD_INDEX).get("weight_map", {}).values() if _SHARD_INDEX in files else ()
+    shards = read_config(folder / _SHARD_INDEX).get("weight_map", {}).values() if _SHARD_INDEX in files else ()
     if missing := sorted(set(shards) - set(files)):
         raise InputError(f"{folder} lacks {missing[0]}, which {_SHARD_INDEX} names")
 
 
 def _adapter_base(adapter: Path) -> str:
-    return _read_json(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
+    return read_config(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
 
 
 def _merge(adapter: Path, destination: Path, base_model: str | None) -> None:
@@ -124,18 +126,11 @@ def _merge(adapter: Path, destination: Path, base_model: str | None) -> None:
 
     trained_on = _adapter_base(adapter)
     source = trained_on if Path(trained_on).is_dir() else base_model or trained_on
-    revision = RunFolder.read(adapter).record["settings"].get("revision") if source == trained_on else None
+    revision = FinishedRun.read(adapter).record["settings"].get("revision") if source == trained_on else None
     # In bfloat16, the small updates that GRPO makes would be rounded away as they are added.
     base = AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=torch.float32)
     merged = PeftModel.from_pretrained(base, str(adapter), torch_device="cpu").merge_and_unload(safe_merge=True)
     merged.save_pretrained(destination)
-
-
-def _read_json(file: Path) -> dict:
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{file} is damaged: {error}") from error
 
 
 def _encode(record: dict) -> bytes:

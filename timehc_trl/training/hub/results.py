@@ -11,9 +11,9 @@ from huggingface_hub.repocard_data import EvalResult, eval_results_to_model_inde
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.task.errors import InputError
 from timehc_trl.training.hub.credits import source_name
+from timehc_trl.training.hub.finished_run import FinishedRun
 from timehc_trl.training.hub.markdown import table, text
 from timehc_trl.training.hub.privacy import public_name
-from timehc_trl.training.hub.run_folder import RunFolder
 
 SUMMARY_FILE = "summary.json"
 SUMMARY_FORMAT_VERSION = 1
@@ -35,7 +35,7 @@ class Result:
     unanswered: int
 
 
-def read_results(evaluations: Sequence[str | Path], run: RunFolder, repo_id: str | None = None) -> list[Result]:
+def read_results(evaluations: Sequence[str | Path], run: FinishedRun, repo_id: str | None = None) -> list[Result]:
     """Refuses an evaluation that is unfinished or of another model, since a card would pass it off as this one's."""
     results = []
     for folder in dict.fromkeys(Path(each) for each in evaluations):
@@ -91,7 +91,7 @@ def results_section(results: Sequence[Result]) -> list[str]:
     return ["## Evaluation", table(header, rows), note]
 
 
-def _check(summary: dict[str, Any], file: Path, run: RunFolder, repo_id: str | None) -> None:
+def _check(summary: dict[str, Any], file: Path, run: FinishedRun, repo_id: str | None) -> None:
     if summary["format_version"] > SUMMARY_FORMAT_VERSION:
         raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
     if not summary["complete"]:
@@ -107,7 +107,7 @@ def _check(summary: dict[str, Any], file: Path, run: RunFolder, repo_id: str | N
         raise InputError(f"{file.parent} evaluated {name}, which did not have the weights now in {run.path}")
 
 
-def _result(source: str, summary: dict[str, Any], run: RunFolder) -> Result:
+def _result(source: str, summary: dict[str, Any], run: FinishedRun) -> Result:
     settings, scores = summary["settings"], summary["by_source"][source]
     dataset = public_name(settings.get("dataset_name") or "") or "unnamed"
     splits = " or ".join(summary.get("by_split", ()))
@@ -126,7 +126,7 @@ def _result(source: str, summary: dict[str, Any], run: RunFolder) -> Result:
     )
 
 
-def _conditions(settings: dict[str, Any], run: RunFolder) -> str:
+def _conditions(settings: dict[str, Any], run: FinishedRun) -> str:
     trained = (run.prompter.paradigm.name, run.prompter.system_prompt)
     parts = [
         f"temperature {settings['temperature']}" if settings["temperature"] else "greedy",

@@ -1,6 +1,5 @@
 """A trace set on disk: the kept traces and, beside them, the raw replies and a record of how both were made."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +41,3 @@ class TraceFiles:
 
     def write_record(self, record: dict[str, Any]) -> None:
         write_json(self.record, record | {"format_version": FORMAT_VERSION})
-
-    def kept_sha256(self) -> str:
-        with self.kept.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from timehc_trl.data.identity import file_hash
 from timehc_trl.data.writing import json_line, write_examples
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.sampling.journal import Journal, read_rows, refuse_other_settings
@@ -90,7 +91,7 @@ def _check_destination(files: TraceFiles, teaching: Teaching | None) -> None:
         for file in (files.kept, files.replies, files.card):
             if file.exists() and file.stat().st_size:
                 raise InputError(f"{file} exists, and {files.record.name} is not beside it; choose another output_file")
-    elif files.kept.exists() and record.get("sha256") != files.kept_sha256():
+    elif files.kept.exists() and record.get("sha256") != file_hash(files.kept):
         raise InputError(f"{files.kept} has changed since it was written; move it away, and it will be made again")
     if teaching is None and not (record and files.replies.is_file()):
         raise InputError(f"there are no replies to filter: {files.replies} does not exist")

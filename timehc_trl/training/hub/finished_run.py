@@ -1,21 +1,18 @@
 """A finished training run, as a card and an upload see it."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 from timehc_trl.training.hub.privacy import public_name, public_settings
-
-RUN_FILE = "timehc_run.json"
-FORMAT_VERSION = 1
-ADAPTER_CONFIG = "adapter_config.json"
+from timehc_trl.training.run_record import RUN_FILE, read_record
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class FinishedRun:
     path: Path
     prompter: Prompter
     record: dict[str, Any]
@@ -26,16 +23,13 @@ class RunFolder:
         return (self.path / ADAPTER_CONFIG).is_file()
 
     @classmethod
-    def read(cls, folder: str | Path) -> "RunFolder":
+    def read(cls, folder: str | Path) -> "FinishedRun":
         path = Path(folder)
         for name in (RUN_FILE, PROMPT_FILE):
             if not (path / name).is_file():
                 raise InputError(f"{path} is not the folder of a finished training run: it has no {name}")
         try:
-            stored = json.loads((path / RUN_FILE).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path / RUN_FILE} was written by a newer timehc-trl; upgrade to read it")
-            return cls(path, Prompter.load(path / PROMPT_FILE), _public_record(stored))
+            return cls(path, Prompter.load(path / PROMPT_FILE), _public_record(read_record(path) or {}))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:

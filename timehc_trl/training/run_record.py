@@ -1,0 +1,62 @@
+"""The record of how a run was made, which lies beside its weights."""
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from timehc_trl.task.errors import InputError
+
+RUN_FILE = "timehc_run.json"
+FORMAT_VERSION = 1
+
+_PACKAGES = ("timehc-trl", "trl", "transformers", "accelerate", "peft", "datasets", "torch", "vllm", "deepspeed")
+
+
+def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **method: Any) -> dict[str, Any]:
+    """The contents of `RUN_FILE`. `method` is whatever else shapes the update and is not among `args`."""
+    parent = read_record(model) or {}
+    start = str(Path(model).resolve()) if model and Path(model).is_dir() else model
+    rows_per_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
+    revision = (args.model_init_kwargs or {}).get("revision")
+    record = {
+        "format_version": FORMAT_VERSION,
+        "trainer": trainer,
+        "base_model": parent.get("base_model", start),
+        "started_from": start,
+        "earlier_data": [*parent["earlier_data"], parent["data"]] if parent else [],
+        "settings": _without_secrets(args.to_dict()) | method | {"rows_per_step": rows_per_step, "revision": revision},
+        "data": data,
+        "versions": {name: found for name in _PACKAGES if (found := _installed_version(name))},
+        "processes": args.world_size,
+    }
+    return json.loads(json.dumps(record, default=lambda value: sorted(value) if isinstance(value, set) else str(value)))
+
+
+def read_record(folder: str | Path) -> dict[str, Any] | None:
+    file = Path(folder) / RUN_FILE
+    if not folder or not file.is_file():
+        return None
+    try:
+        record = json.loads(file.read_bytes())
+        if record["format_version"] <= FORMAT_VERSION:
+            return record
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged: {error!r}") from error
+    raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
+
+
+def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _without_secrets(value) if isinstance(value, dict) else value
+        for name, value in settings.items()
+        if name not in ("token", "hub_token")
+    }
+
+
+def _installed_version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
