@@ -149,6 +149,26 @@ def test_the_tree_holds_each_prefix_exactly_once(seed):
     assert len(tree.tokens) == len({tuple(row[: end + 1]) for row in rows for end in range(len(row))})
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_each_token_attends_to_its_own_row_and_to_no_other(seed):
+    draw = random.Random(seed)
+    prompts = [[7] * draw.randint(0, 9) + draw.choices(range(3), k=draw.randint(1, 30)) for _ in range(3)]
+    rows = [prompt + draw.choices(range(3), k=draw.choice([0, 2, 5, 40])) for prompt in prompts for _ in range(8)]
+    tree = PrefixTree(rows, torch.device("cpu"))
+    packed = torch.randn(3, 1, 2, len(tree.tokens), 4, generator=torch.Generator().manual_seed(seed))
+    output = tree.attend(torch.nn.Module(), *packed)
+    for path in tree.paths:
+        alone = torch.nn.functional.scaled_dot_product_attention(*packed[..., path, :], is_causal=True)
+        torch.testing.assert_close(output[:, path], alone.transpose(1, 2))
+
+
+@pytest.mark.parametrize(("reply_tokens", "calls"), [(12, 2), (2048, 8)])
+def test_short_replies_share_an_attention_call_and_long_ones_need_no_mask(reply_tokens, calls):
+    tree = PrefixTree([[9] * 200 + [reply] * reply_tokens for reply in range(8)], torch.device("cpu"))
+    assert len(tree._masks) == calls
+    assert sum(mask.numel() for mask in tree._masks if mask is not None) < 200**2
+
+
 @pytest.mark.parametrize("model_type", attention.MODEL_TYPES)
 @pytest.mark.parametrize("repeats", [(4, 4, 4), (2, 4, 1)])
 def test_generation_gives_the_stock_logits_for_fewer_tokens(models, model_type, repeats):

@@ -15,6 +15,8 @@ from timehc_trl.training.shared_prompt.scoring import score_replies
 logger = logging.getLogger(__name__)
 
 _ROW = "timehc_row"
+# A pass without gradients keeps one layer's activations, so it takes more rows and reads their system prompt once.
+_BATCHES_WITHOUT_GRADIENTS = 2
 
 
 class SharedPromptTrainer(GRPOTrainer):
@@ -71,6 +73,7 @@ class SharedPromptTrainer(GRPOTrainer):
                 model, input_ids, attention_mask, logits_to_keep, batch_size, compute_entropy, **kwargs
             )
         size, backbone = batch_size or len(input_ids), self._plain(model).base_model
+        size *= 1 if torch.is_grad_enabled() else _BATCHES_WITHOUT_GRADIENTS
         with self.accelerator.autocast():
             batches = zip(input_ids.split(size), attention_mask.split(size), strict=True)
             scores = [score_replies(model, backbone, ids, mask, logits_to_keep) for ids, mask in batches]
