@@ -2,7 +2,9 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
+import torch
 import yaml
 
 from tests.tiny import tiny_tokenizer
@@ -57,6 +59,21 @@ def test_the_quickstart_says_what_it_is_and_ends_with_its_table(workspace, tiny_
         *("Before GRPO", "After GRPO", "Paired gain", "Chance", "Best shortcut")
     ]
     assert holds_model(Path("outputs/quickstart-2"))
+
+
+@pytest.mark.parametrize(
+    ("threads_given", "cpu_flag", "threads_set"),
+    [("1", "False", [6]), ("2", "False", []), ("1", "True", [])],
+    ids=["accelerate expected a GPU", "a count was chosen", "accelerate launch --cpu"],
+)
+def test_a_cpu_run_is_not_left_on_accelerates_one_thread(workspace, monkeypatch, threads_given, cpu_flag, threads_set):
+    calls = []
+    monkeypatch.setattr(torch, "set_num_threads", calls.append)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 6)
+    monkeypatch.setenv("OMP_NUM_THREADS", threads_given)
+    monkeypatch.setenv("ACCELERATE_USE_CPU", cpu_flag)
+    main(["train", "grpo", "--model_name_or_path", "hollow", "--dataset_name", "data", "--dry_run", "--use_cpu"])
+    assert calls == threads_set
 
 
 def test_a_warmed_up_run_resumes_without_another_warm_up(workspace, tiny_model, capsys):

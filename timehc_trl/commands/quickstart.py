@@ -1,5 +1,6 @@
 """The default run: a small model, easy generated stories, and held-out accuracy before and after GRPO."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -43,10 +44,12 @@ class Quickstart:
 
     @classmethod
     def generate(cls, seed: int) -> "Quickstart":
-        return cls(
-            train=list(generate_examples(TRAIN_SIZE, STORIES, seed=seed, split="train")),
-            test=list(generate_examples(TEST_SIZE, STORIES, seed=seed, split="test")),
-        )
+        # The generator warns that a shortcut solves these stories, which the closing table shows.
+        with warnings.catch_warnings(action="ignore"):
+            return cls(
+                train=list(generate_examples(TRAIN_SIZE, STORIES, seed=seed, split="train")),
+                test=list(generate_examples(TEST_SIZE, STORIES, seed=seed, split="test")),
+            )
 
     def score(self, trainer: Any) -> Evaluation:
         return evaluate_model(

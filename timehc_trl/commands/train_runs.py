@@ -1,10 +1,13 @@
 """`timehc train grpo` and `timehc train sft`."""
 
+import os
 import signal
 import sys
 from dataclasses import asdict
 from typing import Any
 
+import psutil
+import torch
 from trl import ModelConfig, get_peft_config, get_quantization_config
 
 from timehc_trl.commands import quickstart
@@ -72,6 +75,7 @@ def train_sft(argv: list[str]) -> None:
 
 def _resolve(script: ScriptFlags, flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
     """Complete `args` from the flags. Returns the model's name, and the trainer's arguments for its adapter."""
+    _use_every_core(args)
     # The check of access to the Hub creates the repository.
     args.push_to_hub = args.push_to_hub and not script.dry_run
     if flags.model_name_or_path is None:
@@ -81,6 +85,14 @@ def _resolve(script: ScriptFlags, flags: ModelConfig, args: Any) -> tuple[str, d
     args.model_init_kwargs = given | (args.model_init_kwargs or {})
     options = {"peft_config": get_peft_config(flags), "quantization_config": get_quantization_config(flags)}
     return flags.model_name_or_path or SMALL_MODEL, options
+
+
+def _use_every_core(args: Any) -> None:
+    """Without `--cpu`, `accelerate launch` expects a GPU and leaves the process one thread."""
+    expected_gpu = os.environ.get("ACCELERATE_USE_CPU") == "False" and os.environ.get("OMP_NUM_THREADS") == "1"
+    if expected_gpu and args.device.type == "cpu" and args.world_size == 1:
+        torch.set_num_threads(cores := psutil.cpu_count(logical=False) or 1)
+        _say(args, f"Training on {cores} CPU cores. For fewer, set OMP_NUM_THREADS and use `accelerate launch --cpu`.")
 
 
 def _examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Example] | None]:
