@@ -8,7 +8,7 @@ from peft import LoraConfig
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer
 
-from tests.tiny import PREFILLING_TEMPLATE, tiny_tokenizer
+from tests.tiny import CHATML_TEMPLATE, PREFILLING_TEMPLATE, tiny_tokenizer
 from tests.training.scripting import (
     RIGHT,
     SLOPPY_RIGHT,
@@ -23,7 +23,7 @@ from tests.training.scripting import (
     trained_advantages,
     varied_reward,
 )
-from timehc_trl import InputError, TimeHCTrainer, accuracy_reward, format_reward
+from timehc_trl import InputError, TimeHCTrainer, accuracy_reward, evaluate_model, format_reward
 from timehc_trl.task.prompts import Prompter
 
 THOUGHT = "<think>It was moved.</think><answer>box</answer>"
@@ -293,3 +293,14 @@ def test_bad_input_is_refused_before_weights_load(tmp_path, options, settings, c
     args = config(tmp_path / "run", **{"prompts_per_step": 1} | settings)
     with pytest.raises(InputError, match=cause):
         TimeHCTrainer(str(tmp_path / "no-weights"), args=args, **{"train_dataset": [story("Ann")]} | options)
+
+
+def test_a_templates_switches_reach_evaluation_and_the_card(tiny_model, tmp_path):
+    tokenizer = tiny_tokenizer(CHATML_TEMPLATE + "{% if thinking %}<think>{% endif %}")
+    args = config(tmp_path, prompts_per_step=1, chat_template_kwargs={"thinking": True})
+    TimeHCTrainer(tiny_model, args=args, train_dataset=[story("Ann")], processing_class=tokenizer).save_model()
+    for options in ({}, {"paradigm": "system2"}):
+        run = evaluate_model(tmp_path, [story("Bo")], backend="transformers", max_new_tokens=1, **options)
+        assert run.predictions[0].reply.startswith("<think>")
+        assert run.settings.chat_template_kwargs == {"thinking": True}
+    assert "**{'thinking': True}" in (tmp_path / "README.md").read_text()

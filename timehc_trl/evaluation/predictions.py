@@ -103,6 +103,7 @@ class RunSettings:
     extra_body: dict[str, Any] = field(default_factory=dict)
     paradigm: str = "timehc"
     system_prompt: str = ""
+    chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
     max_new_tokens: int = 2048
     temperature: float = 0.0
     top_p: float = 1.0

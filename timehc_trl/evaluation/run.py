@@ -83,6 +83,7 @@ def evaluate_model(
         **asdict(sampling),
         paradigm=prompter.paradigm.name,
         system_prompt=prompter.system_prompt,
+        chat_template_kwargs=prompter.chat_template_kwargs,
         votes=votes,
         waits=waits,
         answer_tokens=answer_tokens,
@@ -92,7 +93,10 @@ def evaluate_model(
         examples=len(items),
         examples_fingerprint=fingerprint(items),
     )
-    requests = [Request(example.id, prompter.messages(example), n=votes) for example in shown.values()]
+    requests = [
+        Request(example.id, prompter.messages(example), n=votes, chat_template_kwargs=prompter.chat_template_kwargs)
+        for example in shown.values()
+    ]
 
     with ExitStack() as stack:
         folder = None if output_dir is None else stack.enter_context(open_run(output_dir, settings))

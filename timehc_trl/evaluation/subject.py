@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from timehc_trl.sampling.checkpoint import Checkpoint, trained_prompter
@@ -84,4 +84,4 @@ class Subject:
             chosen = Prompter.named(str(paradigm), system_prompt)
         if chosen.system_prompt != own.system_prompt:
             logger.warning("The model was trained with another prompt (%s) than it is given now.", own.paradigm.name)
-        return chosen
+        return replace(chosen, chat_template_kwargs=own.chat_template_kwargs)

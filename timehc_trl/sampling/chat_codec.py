@@ -123,7 +123,9 @@ class ChatCodec:
 
     def _render(self, request: Request) -> tuple[str, str]:
         try:
-            text = self.tokenizer.apply_chat_template(request.messages, tokenize=False, add_generation_prompt=True)
+            text = self.tokenizer.apply_chat_template(
+                request.messages, tokenize=False, add_generation_prompt=True, **request.chat_template_kwargs
+            )
         except TemplateError as error:
             raise InputError(f"the model's chat template refuses the prompt of {request.id!r}: {error}") from error
         prefill = prefilled_tag(text)

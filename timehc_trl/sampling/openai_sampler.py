@@ -82,6 +82,8 @@ class OpenAISampler:
             "skip_special_tokens": False,
             "seed": settings.seed_for(request.id, sample),
         } | ({"stop": list(request.stop)} if request.stop else {})
+        if request.chat_template_kwargs:
+            wanted["chat_template_kwargs"] = request.chat_template_kwargs
         try:
             response = self._negotiate(request, wanted, settings)
         except (openai.AuthenticationError, openai.NotFoundError) as error:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from timehc_trl.task.errors import InputError
@@ -54,6 +54,7 @@ class Request:
     stop: tuple[str, ...] = ()
     max_new_tokens: int | None = None
     """None takes the settings' limit."""
+    chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """From an example to chat messages, and the record of how a checkpoint was prompted."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import LETTERS, Example
@@ -34,6 +35,8 @@ class Prompter:
 
     paradigm: Paradigm
     system_prompt: str
+    chat_template_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
+    """A template's own switches, such as Qwen3's `enable_thinking`."""
 
     @classmethod
     def named(cls, paradigm: str, system_prompt: str | None = None) -> "Prompter":
@@ -50,6 +53,7 @@ class Prompter:
             "format_version": PROMPT_FORMAT_VERSION,
             "paradigm": self.paradigm.name,
             "system_prompt": self.system_prompt,
+            "chat_template_kwargs": self.chat_template_kwargs,
         }
         (Path(folder) / PROMPT_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
@@ -59,4 +63,5 @@ class Prompter:
         record = json.loads(Path(file).read_bytes())
         if record["format_version"] > PROMPT_FORMAT_VERSION:
             raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
-        return cls.named(record["paradigm"], record["system_prompt"])
+        prompter = cls.named(record["paradigm"], record["system_prompt"])
+        return replace(prompter, chat_template_kwargs=record.get("chat_template_kwargs", {}))

@@ -1,7 +1,7 @@
 """All that a run checks and works out before it loads any weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +78,8 @@ def open_codec(model: Any, args: Any, tokenizer: Any, peft_config: Any, template
         repository = args.hub_model_id or Path(args.output_dir).resolve().name
         args.hub_model_id = check_push_access(repository, args.hub_token, args.hub_private_repo)
     check_adapters(model, args, peft_config)
-    prompter = Prompter.named(args.paradigm, args.system_prompt)
-    return PromptCodec(load_tokenizer(model, args) if tokenizer is None else tokenizer, prompter, template_kwargs)
+    prompter = replace(Prompter.named(args.paradigm, args.system_prompt), chat_template_kwargs=template_kwargs or {})
+    return PromptCodec(load_tokenizer(model, args) if tokenizer is None else tokenizer, prompter)
 
 
 def fit_prompts(examples: Sequence[Example], codec: PromptCodec, args: TimeHCConfig) -> Corpus:

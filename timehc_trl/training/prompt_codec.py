@@ -1,6 +1,6 @@
 """Between examples and one model's tokens."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,10 +15,10 @@ from timehc_trl.task.replies import prefilled_tag
 class PromptCodec:
     """Renders prompts through the tokenizer's own chat template, and reads replies back whole."""
 
-    def __init__(self, tokenizer: Any, prompter: Prompter, template_kwargs: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, tokenizer: Any, prompter: Prompter) -> None:
         if not getattr(tokenizer, "chat_template", None):
             raise InputError(f"{tokenizer.name_or_path or 'the tokenizer'} has no chat template; use a chat model")
-        self.tokenizer, self.prompter, self._template_kwargs = tokenizer, prompter, template_kwargs or {}
+        self.tokenizer, self.prompter = tokenizer, prompter
         try:
             rendered = self.render(Example(id="probe", story=["-"], question="-", answer="-"))
         except Exception as error:  # A template raises whatever its author chose.
@@ -30,7 +30,7 @@ class PromptCodec:
     def render(self, example: Example) -> str:
         messages = self.prompter.messages(example)
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, **self._template_kwargs
+            messages, tokenize=False, add_generation_prompt=True, **self.prompter.chat_template_kwargs
         )
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:

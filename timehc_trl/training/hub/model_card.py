@@ -37,7 +37,9 @@ question = \"\"\"{question}\"\"\"
 messages = [
 {system}    {{"role": "user", "content": question}},
 ]
-inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True, return_tensors="pt")
+inputs = tokenizer.apply_chat_template(
+    messages, add_generation_prompt=True, return_dict=True, return_tensors="pt"{switches}
+)
 output = model.generate(**inputs.to(model.device), max_new_tokens={tokens}, do_sample=False, repetition_penalty=1.0)
 print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))"""
 
@@ -125,6 +127,7 @@ def _usage(run: FinishedRun, repo_id: str | None, revision: str | None, is_adapt
         comment="" if repo_id else "  # this folder",
         revision=f", revision={revision!r}" if revision else "",
         loader=loader,
+        switches=f", **{switches!r}" if (switches := run.prompter.chat_template_kwargs) else "",
         question=question_text(_EXAMPLE),
         system=f'    {{"role": "system", "content": {system_prompt!r}}},\n' if system_prompt else "",
         tokens=longest if isinstance(longest, int) else 2048,
