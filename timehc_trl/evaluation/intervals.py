@@ -5,8 +5,8 @@ size: the number of independent questions that would carry as much evidence.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from math import sqrt
-from statistics import fmean
+from math import hypot, sqrt
+from statistics import fmean, stdev
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,6 +60,18 @@ def average_interval(columns: Sequence[tuple[ArrayLike, Codes]], *, paired: bool
     n = float((variances.mean() + between_columns) / (errors @ correlation @ errors))
     gained, lost = (fmean(np.mean(values == sign) for values, _ in samples) for sign in (1, -1))
     return _tango(gained, lost, n) if paired else _wilson(gained, n)
+
+
+def seed_interval(values: Sequence[float], intervals: Sequence[Sequence[float]], lowest: float) -> Interval:
+    """The interval of the mean of runs that differ in their training seed, from each run's figure and interval.
+
+    The runs share their questions, so that error does not shrink with more seeds. Student's interval over the seeds
+    is added to it in quadrature.
+    """
+    mean, seeds = fmean(values), len(values)
+    between = float(stdtrit(seeds - 1, _UPPER_QUANTILE)) * stdev(values) / sqrt(seeds)
+    low, high = (fmean(ends) for ends in zip(*intervals, strict=True))
+    return max(mean - hypot(mean - low, between), lowest), min(mean + hypot(high - mean, between), 1.0)
 
 
 def _wilson(share: float, n: float) -> Interval:

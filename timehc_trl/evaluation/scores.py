@@ -144,17 +144,24 @@ class Scorer:
             for stage, now in enumerate(correct)
         ]
 
+    def pair_outcomes(self, rows: Rows) -> tuple[NDArray[np.int_], Rows]:
+        """For each order pair, whether both orders are right, and its story."""
+        rows, starts = self._whole_pairs(rows)
+        return np.minimum.reduceat(self.correct[rows], starts), self.stories[rows[starts]]
+
     def _pairs(self, rows: Rows) -> Scores | None:
-        """A pair is right only if both orders are. One whose other half was not evaluated is left out."""
+        paired, starts = self._whole_pairs(rows)
+        if not len(starts):
+            return None
+        chance, shortcut = self.baselines.on_pairs(paired, starts)
+        return _accuracy(*self.pair_outcomes(rows)) | {"chance": chance, "shortcut": shortcut._asdict()}
+
+    def _whole_pairs(self, rows: Rows) -> tuple[Rows, Rows]:
+        """The rows pair by pair, and where each pair starts. One whose other half was not evaluated is left out."""
         pairs = self._pair_codes[rows]
         whole = (pairs >= 0) & (np.bincount(pairs + 1)[pairs + 1] > 1)
-        if not whole.any():
-            return None
         rows = rows[whole][np.argsort(pairs[whole])]
-        _, starts = np.unique(self._pair_codes[rows], return_index=True)
-        chance, shortcut = self.baselines.on_pairs(rows, starts)
-        scores = _accuracy(np.minimum.reduceat(self.correct[rows], starts), self.stories[rows[starts]])
-        return scores | {"chance": chance, "shortcut": shortcut._asdict()}
+        return rows, np.unique(self._pair_codes[rows], return_index=True)[1]
 
     @cached_property
     def _pair_codes(self) -> Rows:

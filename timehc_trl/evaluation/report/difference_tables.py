@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from timehc_trl.evaluation.comparisons import Difference
 from timehc_trl.evaluation.intervals import Interval, accuracy_interval
@@ -48,7 +49,7 @@ def gap_table(runs: Sequence[Run]) -> Table:
         if len(matches := plain_runs_for(control, runs)) != 1:
             continue
         plain, scorer = matches[0], control.scorer
-        plain_correct = plain.scorer.correct[np.isin(plain.scorer.items, scorer.items)]
+        plain_correct = correct_on(plain, control)
         parts = [*scorer.sources.items(), *([(ALL, scorer.all_rows)] if len(scorer.sources) > 1 else [])]
         rows = []
         for source, at in parts:
@@ -65,6 +66,11 @@ def gap_table(runs: Sequence[Run]) -> Table:
         f" means that the score does not rest on it. {SIGNIFICANT_NOTE}"
     )
     return Table("controls", "Controls", "Source", ["n", "Plain", "Control", "Gap"], sections, note)
+
+
+def correct_on(plain: Run, control: Run) -> NDArray[np.int_]:
+    """Whether the plain run is right on each of the control's questions."""
+    return plain.scorer.correct[np.isin(plain.scorer.items, control.scorer.items)]
 
 
 def _difference(run: Run, own: Rows | None, baseline: Run, other: Rows | None) -> Cell:

@@ -17,6 +17,7 @@ from timehc_trl.evaluation.report.example_replies import choose_replies, reply_t
 from timehc_trl.evaluation.report.paper_tables import LAYOUTS, paper_table
 from timehc_trl.evaluation.report.provenance import find_cautions, run_table
 from timehc_trl.evaluation.report.runs import Folder, Run, Sources, choose_comparisons, load_runs, on_common_items
+from timehc_trl.evaluation.report.seed_table import seed_table
 from timehc_trl.evaluation.report.table import Table, one_line
 from timehc_trl.evaluation.report.terminal import print_table
 from timehc_trl.evaluation.report.text_formats import to_csv, to_latex, to_markdown
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 FILES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
 _MAIN_TABLES = ("runs", *(layout.key for layout in LAYOUTS), "sources", "differences", "controls", "pairs", "scaling")
-_TERMINAL_TABLES = (*_MAIN_TABLES, "outcomes")
+_TERMINAL_TABLES = (*_MAIN_TABLES, "seeds", "outcomes")
 TABLES = (*_TERMINAL_TABLES, "modes", "depths", "tasks", "replies")
 DEFAULT_REPLIES = 200
 
@@ -114,6 +115,7 @@ class Report:
             *(build(self.summaries) for build in from_summaries),
             difference_table(self._runs, self._baselines, self._focus),
             gap_table(self._runs),
+            seed_table(self._runs, self._baselines),
             reply_table(self._replies),
         ]
         filled = {table.key: table for table in built if table.sections}
