@@ -73,7 +73,7 @@ class OpenAISampler:
         self._client.close()
 
     def _complete(self, request: Request, sample: int, settings: SamplingSettings) -> Completion | Failure:
-        wanted = {
+        wanted: dict[str, Any] = {
             "max_tokens": request.max_new_tokens or settings.max_new_tokens,
             "temperature": settings.temperature,
             "top_p": settings.top_p,
