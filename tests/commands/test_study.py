@@ -2,6 +2,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -88,11 +89,32 @@ def test_a_first_format_study_is_resumed(started, capsys):
     assert "# data/stories.jsonl: finished" in capsys.readouterr().out
 
 
-def test_a_failed_stage_stops_the_study(tmp_path):
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_failed_stage_stops_the_study(tmp_path, jobs):
     file = tmp_path / "study.yaml"
     file.write_text(STUDY.replace("count: 4", "count: 0"))
     with pytest.raises(SystemExit, match=r"data/stories\.jsonl ended with status 2"):
-        main(["study", str(file), "--output_dir", str(tmp_path / "out")])
+        main(["study", str(file), "--output_dir", str(tmp_path / "out"), "--jobs", jobs])
+    assert list(json.loads((tmp_path / "out/study.json").read_bytes())["stages"]) == ["data/stories.jsonl"]
+    if jobs == "2":
+        assert "count" in (tmp_path / "out/logs/data/stories.jsonl.log").read_text()
+
+
+def test_jobs_run_side_by_side_but_never_before_their_inputs(started, monkeypatch):
+    both_seeds, ended, early = threading.Barrier(2, timeout=60), set(), []
+
+    def run(command, check, **options):
+        paths = {word.split("=")[-1] for word in command if "out/" in word}
+        output = next(word.split("=")[-1] for word in command if word.startswith("--output_"))
+        early.extend(paths - ended - {output})
+        if "warm-seed" in output and "models" in output:
+            both_seeds.wait()
+        ended.add(output)
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr(study, "subprocess", SimpleNamespace(run=run))
+    main(["study", "study.yaml", "--jobs", "3"])
+    assert (len(ended), early) == (10, [])
 
 
 @pytest.mark.parametrize(("name", "trainings"), [("paper", 6), ("cpu", 18)])

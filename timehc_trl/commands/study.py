@@ -3,16 +3,19 @@
 import argparse
 import io
 import json
+import os
 import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import psutil
 from filelock import FileLock, Timeout
 
 from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
@@ -29,7 +32,10 @@ def main(argv: list[str]) -> None:
     parser.add_argument("file", metavar="FILE", help=f"a YAML file, or one of {', '.join(recipe_names(studies=True))}")
     parser.add_argument("--output_dir", help="replaces the file's")
     parser.add_argument("--dry_run", action="store_true", help="print the commands, and run none")
+    parser.add_argument("--jobs", type=int, default=1, help="stages to run at once, for a CPU or a service")
     args = parser.parse_args(argv)
+    if args.jobs < 1:
+        raise InputError(f"jobs is {args.jobs}; it must be 1 or more")
     study = read_settings(find_recipe(args.file, studies=True))
     if not (output_dir := args.output_dir or study.get("output_dir")):
         raise InputError("the study needs an output_dir")
@@ -54,15 +60,48 @@ def main(argv: list[str]) -> None:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
     with lock:
-        for number, stage in enumerate(stages, 1):
-            finished = progress.is_finished(stage)
-            print(f"[{number}/{len(stages)}] {progress.name(stage)}{': finished earlier' * finished}", flush=True)
-            if finished:
+        _run_stages(stages, progress, launch_config, args.jobs, folder / "logs")
+
+
+def _run_stages(stages: list[Stage], progress: "_Progress", launch_config: Any, jobs: int, logs: Path) -> None:
+    """In the plan's order, as far as their inputs allow. After a failure, those already running may finish."""
+    waiting = list(stages)
+    failures: list[str] = []
+    running: dict[Future[int], tuple[Stage, Path | None]] = {}
+    with ThreadPoolExecutor(jobs) as pool:
+        while running or (waiting and not failures):
+            busy = [stage for stage, _ in running.values()]
+            stage = next(
+                (each for at, each in enumerate(waiting) if not any(map(each.reads, busy + waiting[:at]))), None
+            )
+            if stage and len(running) < jobs and not failures:
+                waiting.remove(stage)
+                name, finished = progress.name(stage), progress.is_finished(stage)
+                number = len(stages) - len(waiting)
+                print(f"[{number}/{len(stages)}] {name}{': finished earlier' * finished}", flush=True)
+                if not finished:
+                    progress.note(stage, finished=False)
+                    log = logs / f"{name}.log" if jobs > 1 and stage.command != "report" else None
+                    running[pool.submit(_run, _command_line(stage, launch_config), log, jobs)] = stage, log
                 continue
-            progress.note(stage, finished=False)
-            if status := subprocess.run(_command_line(stage, launch_config), check=False).returncode:
-                sys.exit(f"timehc study: {progress.name(stage)} ended with status {status}; run again to resume")
-            progress.note(stage, finished=stage.command != "report")
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                stage, log = running.pop(future)
+                if status := future.result():
+                    failures.append(f"{progress.name(stage)} ended with status {status}" + f" (see {log})" * bool(log))
+                else:
+                    progress.note(stage, finished=stage.command != "report")
+    if failures:
+        sys.exit(f"timehc study: {'; '.join(failures)}; run again to resume")
+
+
+def _run(command: list[str], log: Path | None, jobs: int) -> int:
+    """A stage that runs beside others gets its own log, and its share of the cores."""
+    if log is None:
+        return subprocess.run(command, check=False).returncode
+    environment = {"OMP_NUM_THREADS": str(max(1, (psutil.cpu_count(logical=False) or 1) // jobs)), **os.environ}
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as output:
+        return subprocess.run(command, check=False, env=environment, stdout=output, stderr=output).returncode
 
 
 class _Progress:

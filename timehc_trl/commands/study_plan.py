@@ -25,6 +25,11 @@ class Stage:
     output: Path
     operands: tuple[str, ...] = ()
 
+    def reads(self, other: "Stage") -> bool:
+        """Whether a flag names the other stage's output, or something inside it."""
+        values = (*self.operands, *(each for value in self.flags.values() for each in _as_list(value)))
+        return any(Path(str(value)).is_relative_to(other.output) for value in values)
+
     def arguments(self) -> list[str]:
         words = [*self.command.split(), *self.operands]
         for name, value in self.flags.items():
