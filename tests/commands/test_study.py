@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from timehc_trl.cli import main
-from timehc_trl.commands import study
+from timehc_trl.commands import report, study
 
 ROOT = Path(__file__).parents[2]
 STUDY = """
@@ -117,11 +117,18 @@ def test_jobs_run_side_by_side_but_never_before_their_inputs(started, monkeypatc
     assert (len(ended), early) == (10, [])
 
 
-@pytest.mark.parametrize(("name", "trainings"), [("paper", 6), ("cpu", 18)])
+@pytest.mark.parametrize(("name", "trainings"), [("paper", 6), ("cpu", 20)])
 def test_the_shipped_studies_plan(name, trainings, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     main(["study", f"studies/{name}", "--dry_run", "--output_dir", str(tmp_path)])
     assert capsys.readouterr().out.count("--resume_from_checkpoint=true") == trainings
+
+
+def test_a_model_with_one_seed_starts_every_seed_of_another(started, capsys):
+    Path("study.yaml").write_text(STUDY.replace("[1, 2]", "[1]").replace("seeds: 2", "seeds: [2, 3]"))
+    main(["study", "study.yaml", "--dry_run"])
+    trainings = [line for line in capsys.readouterr().out.splitlines() if line.startswith("timehc train grpo")]
+    assert ["--model_name_or_path=out/models/warm-seed1" in line for line in trainings] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -152,3 +159,10 @@ def test_files_that_the_study_did_not_write_are_safe(started, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["study", "study.yaml"])
     assert "did not write it" in capsys.readouterr().err
+
+
+def test_every_baseline_of_a_list_reaches_the_report(started, capsys):
+    Path("study.yaml").write_text(STUDY + "report: {baseline: [backbone-greedy, warm-seed1-greedy]}")
+    main(["study", "study.yaml", "--dry_run"])
+    words = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert report._parser().parse_intermixed_args(words[2:]).baseline == ["backbone-greedy", "warm-seed1-greedy"]

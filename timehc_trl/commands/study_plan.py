@@ -33,7 +33,9 @@ class Stage:
     def arguments(self) -> list[str]:
         words = [*self.command.split(), *self.operands]
         for name, value in self.flags.items():
-            if isinstance(value, list):
+            if isinstance(value, list) and name == "baseline":
+                words += [f"--{name}={each}" for each in value]
+            elif isinstance(value, list):
                 words += [f"--{name}", *map(str, value)]
             elif isinstance(value, bool) and self.command not in _TRAIN_COMMANDS:
                 words += [f"--{name}"] * value
@@ -65,11 +67,13 @@ def plan_study(study: Mapping[str, Any], folder: Path) -> list[Stage]:
         subjects = {name: entry}
         if "command" in entry:
             command, subjects = _command(name, entry, _TRAIN_COMMANDS), {}
-            for seed in _seeds(name, entry.pop("seeds", study.get("seeds", [42]))):
+            for seed in (seeds := _seeds(name, entry.pop("seeds", study.get("seeds", [42])))):
                 output = folder / "models" / f"{name}-seed{seed}"
                 own = {"output_dir": str(output), "seed": seed, "resume_from_checkpoint": True}
                 stages.append(Stage(command, _flags(name, entry, paths | trained.setdefault(seed, {}), **own), output))
                 trained[seed][name], subjects[output.name] = output, {"model_name_or_path": str(output)}
+            if len(seeds) == 1:
+                paths[name] = output
         elif "model_name_or_path" not in entry:
             raise InputError(f"the model {name} needs a `command` that trains it, or a `model_name_or_path`")
         for label, subject in subjects.items():
