@@ -66,6 +66,8 @@ data:
   stories: {<<: *stories, count: 96, max_depth: 2, order_pairs: 0, seed: 1}
   pairs: {<<: *stories, count: 96, max_depth: 2, order_pairs: 1, seed: 1}
   held_out: {<<: *stories, count: 200, split: test, order_pairs: 1}
+  # Test stories in the words of training, since this model fails on the words that held_out keeps back.
+  familiar: {<<: *stories, count: 400, split: test, order_pairs: 1, no_hold_back: true, seed: 2}
 
 models:
   # From the backbone, GRPO stays at chance on these stories. So every arm starts from SFT, and then learns the tags.
@@ -101,7 +103,10 @@ evaluations:
   generated: *generated
   shuffled: {<<: *generated, control: shuffled}
   taught: {<<: *generated, models: [taught]}
+  familiar: {<<: *generated, dataset_name: $familiar}
+  familiar_shuffled: {<<: *generated, dataset_name: $familiar, control: shuffled}
+  familiar_taught: {<<: *generated, dataset_name: $familiar, models: [taught]}
 
 report:
-  baseline: [backbone_bare-real, stories_hc-seed1-generated]
+  baseline: [backbone_bare-real, stories_hc-seed1-generated, stories_hc-seed1-familiar]
   focus: timehc-seed1-real
