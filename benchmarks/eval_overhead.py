@@ -17,7 +17,7 @@ from vllm import SamplingParams
 from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.data.writing import write_examples
 from timehc_trl.evaluation.run import evaluate_model
-from timehc_trl.sampling.loading import ModelSettings
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Request, SamplingSettings
 from timehc_trl.sampling.vllm_sampler import VllmSampler
 from timehc_trl.task.prompts import Prompter

@@ -20,7 +20,7 @@ from typing import Any
 
 from timehc_trl import Example, load_examples
 from timehc_trl.task.prompts import Prompter
-from timehc_trl.task.shuffle import has_twin
+from timehc_trl.task.twins import has_twin
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "stock": {},

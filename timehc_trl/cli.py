@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 COMMANDS = {
     "train": "train with GRPO or SFT",

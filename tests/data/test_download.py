@@ -7,7 +7,7 @@ import pytest
 from timehc_trl.data.benchmarks.reading import BENCHMARKS
 from timehc_trl.data.download import PublishedFile, download
 from timehc_trl.data.preparing import prepare
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 BODY = b"rows\n" * 50_000
 SHA256 = hashlib.sha256(BODY).hexdigest()

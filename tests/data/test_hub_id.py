@@ -19,7 +19,7 @@ FILES = {
 CLIENT = """
 import datasets
 from timehc_trl.data.loading import has_split, load_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 datasets.config.USE_PARQUET_EXPORT = False  # That service lives on another host.
 print(has_split("lab/stories", "test"), has_split("lab/stories", "ood"))

@@ -10,7 +10,7 @@ from timehc_trl.data import loading
 from timehc_trl.data.loading import has_split, load_examples, parse_columns
 from timehc_trl.data.manifest import read_manifest
 from timehc_trl.data.writing import write_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import KINDS, Example
 
 STORED = Path(__file__).parents[1] / "stored" / "prepared_v1"

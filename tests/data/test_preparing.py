@@ -9,7 +9,7 @@ from timehc_trl.data.loading import has_split, load_examples
 from timehc_trl.data.manifest import SPLITS
 from timehc_trl.data.preparing import prepare
 from timehc_trl.data.sources import SOURCES
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 
 def contents(folder):

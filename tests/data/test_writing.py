@@ -2,7 +2,7 @@ import pytest
 
 from timehc_trl.data.loading import load_examples
 from timehc_trl.data.writing import write_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 
 EXAMPLE = Example(id="1", story=["Zoë left."], question="Who left?", answer="Zoë")

@@ -4,9 +4,8 @@ import signal
 from unittest.mock import patch
 
 import pytest
-from transformers import Trainer
-
 from tests.training.test_durable import same_weights, trainer_in
+from transformers import Trainer
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +29,7 @@ def test_a_run_killed_again_and_again_ends_with_the_unbroken_runs_weights(tiny_m
     unbroken = trainer_in(tmp_path / "unbroken", tiny_model, **SETTINGS)
     unbroken.train()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["timehc_trl.training.trainer"])
+    context.set_forkserver_preload(["timehc_trl.training.grpo.trainer"])
     kills = [
         ("training_step", 1, []),
         ("training_step", 3, ["checkpoint-2"]),

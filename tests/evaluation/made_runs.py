@@ -5,7 +5,7 @@ import json
 from timehc_trl import Example
 from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect, judge
 from timehc_trl.evaluation.report.paper_tables import LAYOUTS
-from timehc_trl.sampling.journal import encode_row
+from timehc_trl.store.journal import encode_row
 from timehc_trl.task.paradigms import PARADIGMS
 
 RIGHT, WRONG, OTHER = "<answer>jar</answer>", "<answer>tin</answer>", "<answer>bag</answer>"

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.metric import AnswerAccuracy
-from timehc_trl.task.errors import InputError
 
 
 @pytest.fixture

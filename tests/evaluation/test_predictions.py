@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import judge, read_predictions, read_settings
 from timehc_trl.evaluation.rescoring import rescore
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import PARADIGMS
 from timehc_trl.task.rewards import CORRECT, accuracy_reward

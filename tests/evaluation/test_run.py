@@ -6,10 +6,10 @@ import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.scripted import ScriptedSampler
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import read_predictions, read_settings
 from timehc_trl.evaluation.run import evaluate_model
 from timehc_trl.sampling.sampler import Failure
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import Prompter
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from timehc_trl.data.writing import write_examples
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.selection import Item, even_sample, load_items
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 
 

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from tests.scripted import ScriptedSampler
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.budget_forcing import force_budget
 from timehc_trl.sampling.sampler import Completion, Failure, Request, SamplingSettings
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.replies import parse_reply
 
 

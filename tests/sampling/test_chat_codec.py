@@ -3,9 +3,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast, Qwen2Config
 
 from tests.tiny import PREFILLING_TEMPLATE, tiny_tokenizer
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.chat_codec import ChatCodec
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
-from timehc_trl.task.errors import InputError
 
 MESSAGES = [{"role": "user", "content": "Where?"}]
 

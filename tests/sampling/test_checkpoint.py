@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import Checkpoint, trained_prompter
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import Prompter
 
 COMMIT = "c" * 40

@@ -1,8 +1,8 @@
 import pytest
 
-from timehc_trl.sampling.loading import ModelSettings
+from timehc_trl.errors import InputError
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import SamplingSettings
-from timehc_trl.task.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@ import threading
 import pytest
 
 from tests.sampling.service import error, reply, serving
-from timehc_trl.sampling.loading import ModelSettings, load_sampler
+from timehc_trl.errors import InputError
+from timehc_trl.sampling.backends import load_sampler
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Failure, Request, SamplingSettings
-from timehc_trl.task.errors import InputError
 
 SETTINGS = SamplingSettings(max_new_tokens=50, temperature=0.6, top_p=0.9)
 

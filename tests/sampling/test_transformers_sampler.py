@@ -6,11 +6,12 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.sampling.lively import REQUESTS, generated, sampled, save_adapter, save_lively_model
+from timehc_trl.errors import InputError
 from timehc_trl.sampling import lean_steps
-from timehc_trl.sampling.loading import ModelSettings, load_sampler
+from timehc_trl.sampling.backends import load_sampler
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, SamplingSettings
 from timehc_trl.sampling.transformers_sampler import TransformersSampler, weights_fingerprint
-from timehc_trl.task.errors import InputError
 
 GREEDY = SamplingSettings(max_new_tokens=8)
 

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.sampling.lively import REQUESTS, sampled, save_adapter, save_lively_model
+from timehc_trl.errors import InputError
 from timehc_trl.sampling import vllm_sampler
+from timehc_trl.sampling.backends import load_sampler
 from timehc_trl.sampling.budget_forcing import force_budget
-from timehc_trl.sampling.loading import ModelSettings, load_sampler
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import SamplingSettings
-from timehc_trl.task.errors import InputError
 
 GREEDY = SamplingSettings(max_new_tokens=12)
 

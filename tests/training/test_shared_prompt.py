@@ -9,9 +9,9 @@ from transformers import AutoModelForCausalLM
 from tests.tiny import save_tiny_model
 from tests.training.scripting import RIGHT, SLOPPY_WRONG, WRONG, Gradients, Script, config, relative_error, story
 from timehc_trl import TimeHCTrainer
-from timehc_trl.training.shared_prompt import attention
-from timehc_trl.training.shared_prompt.decoding import shared_decoding
-from timehc_trl.training.shared_prompt.tree import PrefixTree
+from timehc_trl.training.grpo.shared_prompt import attention
+from timehc_trl.training.grpo.shared_prompt.decoding import shared_decoding
+from timehc_trl.training.grpo.shared_prompt.tree import PrefixTree
 
 # Large weights make attention sharp, so that a wrong mask or position would show.
 SHARP = {"initializer_range": 0.15, "num_attention_heads": 4, "num_key_value_heads": 2}

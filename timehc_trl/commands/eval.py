@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from timehc_trl.commands.sampler_flags import add_sampler_flags
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.controls import CONTROLS
 from timehc_trl.sampling.sampler import SamplingSettings
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.paradigms import PARADIGMS
 
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from timehc_trl.data.stories.generator import Split, StoryGenerator
 from timehc_trl.data.stories.settings import EVENT_KINDS, StorySettings
 from timehc_trl.data.writing import write_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 _NUMBER_FLAGS = {
     "people": "people in a story",

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the recipes inside the package; a checkout, beside it.

@@ -5,7 +5,7 @@ import json
 from dataclasses import fields, replace
 from typing import Any
 
-from timehc_trl.sampling.loading import BACKENDS, DTYPES, ModelSettings
+from timehc_trl.sampling.model_settings import BACKENDS, DTYPES, ModelSettings
 from timehc_trl.sampling.sampler import SamplingSettings
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import json
 import os
 import re
 import shlex
@@ -16,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from filelock import FileLock, Timeout
 
 from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
 from timehc_trl.commands.study_plan import Stage, plan_study
-from timehc_trl.sampling.journal import refuse_other_settings, write_json
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
+from timehc_trl.store.records import open_record, refuse_other_settings, write_json
+from timehc_trl.store.writing import locked
 
 PROGRESS_FILE = "study.json"
 FORMAT_VERSION = 1
@@ -52,14 +51,7 @@ def main(argv: list[str]) -> None:
             state = "finished" if progress.is_finished(stage) else "to run"
             print(f"# {progress.name(stage)}: {state}\n{shlex.join(_command_line(stage, launch_config, shown=True))}")
         return
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / f".{PROGRESS_FILE}.lock", blocking=False).acquire()
-    except Timeout:
-        raise InputError(f"another process is running the study in {folder}") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
-    with lock:
+    with locked(folder / PROGRESS_FILE):
         _run_stages(stages, progress, launch_config, args.jobs, folder / "logs")
 
 
@@ -109,12 +101,10 @@ class _Progress:
 
     def __init__(self, folder: Path, stages: list[Stage]) -> None:
         self._folder, self._file = folder, folder / PROGRESS_FILE
-        stored: dict[str, Any] = {"format_version": FORMAT_VERSION, "stages": {}}
+        self._stages: dict[str, Any] = {}
         if self._file.is_file():
-            stored = json.loads(self._file.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{self._file} was written by a newer timehc-trl; upgrade to read it")
-        self._stages: dict[str, Any] = stored["stages"]
+            with open_record(self._file, FORMAT_VERSION) as stored:
+                self._stages = stored["stages"]
         for stage in stages:
             if self.is_finished(stage):
                 refuse_other_settings(self._stages[self.name(stage)]["flags"], self._portable(stage), stage.output)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from timehc_trl.commands.recipes import find_recipe, refuse_unknown
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 _KEYS = ("output_dir", "seeds", "accelerate_config", "shared", "data", "models", "evaluations", "report")
 _DATA_COMMANDS = {"data prepare": "output_dir", "data generate": "output_file", "traces": "output_file"}

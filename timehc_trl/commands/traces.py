@@ -13,13 +13,14 @@ from rich.text import Text
 
 from timehc_trl.commands.sampler_flags import add_sampler_flags, given_flags, model_settings, sampling_settings
 from timehc_trl.data.loading import load_examples, parse_columns
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
+from timehc_trl.hub.credits import benchmarks
+from timehc_trl.hub.dataset_card import dataset_card
 from timehc_trl.task.example import Example
-from timehc_trl.training.hub.credits import benchmarks
-from timehc_trl.training.traces.files import TraceFiles
-from timehc_trl.training.traces.filters import Limits
-from timehc_trl.training.traces.run import Teaching, collect_traces
-from timehc_trl.training.traces.teacher import DEFAULT_TEACHER, INSTRUCTION, TEACHER_SAMPLING
+from timehc_trl.traces.files import TraceFiles
+from timehc_trl.traces.filters import Limits
+from timehc_trl.traces.run import Teaching, collect_traces
+from timehc_trl.traces.teacher import DEFAULT_TEACHER, INSTRUCTION, TEACHER_SAMPLING
 
 
 def main(argv: list[str]) -> None:
@@ -35,7 +36,8 @@ def main(argv: list[str]) -> None:
         if source.notice or source.evaluation_only:
             console.print("Note:", source.notice or f"{source.display_name} is held out for evaluation.")
     outcome = collect_traces(examples, files.kept, teaching, limits, arguments.student_name_or_path)
-    _print_counts(outcome.counts, files, console)
+    files.card.write_text(dataset_card(files.kept.name, {"train": outcome.kept}, outcome.record), encoding="utf-8")
+    _print_counts(outcome.record["counts"], files, console)
     if outcome.failures:
         example_id, message = next(iter(outcome.failures.items()))
         raise InputError(

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from trl import TrlParser
 
 from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 
 @dataclass

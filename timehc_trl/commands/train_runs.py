@@ -13,15 +13,15 @@ from trl import ModelConfig, get_peft_config, get_quantization_config
 from timehc_trl.commands import quickstart
 from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, import_rewards, parse
 from timehc_trl.data.loading import has_split, load_examples, parse_columns
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.dry_run import describe_grpo, describe_sft
+from timehc_trl.training.grpo.trainer import TimeHCTrainer
+from timehc_trl.training.grpo.vllm_engine import require_vllm
 from timehc_trl.training.plan import Plan, load_validation, plan_grpo
 from timehc_trl.training.run_folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
-from timehc_trl.training.trainer import TimeHCTrainer
-from timehc_trl.training.vllm_engine import require_vllm
 from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

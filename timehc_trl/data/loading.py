@@ -10,11 +10,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.data.cells import chosen, to_example
-from timehc_trl.data.columns import Layout, check_columns, find_layout, no_column, parse_columns
+from timehc_trl.data.files.cells import chosen, to_example
+from timehc_trl.data.files.columns import Layout, check_columns, find_layout, no_column, parse_columns
+from timehc_trl.data.files.records import READERS, Records, numbered, read_records
 from timehc_trl.data.manifest import MANIFEST_FILE, read_manifest
-from timehc_trl.data.records import READERS, Records, numbered, read_records
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
+from timehc_trl.store.names import is_hub_id
 from timehc_trl.task.example import Example
 
 __all__ = ["has_split", "load_examples", "parse_columns"]
@@ -24,9 +25,7 @@ logger = logging.getLogger(__name__)
 DataSource = str | os.PathLike[str] | Iterable[Example | Mapping[str, Any]] | Mapping[str, Any]
 
 _HUB_PREFIX = "hf://datasets/"
-_HUB_ID = re.compile(r"(?P<repository>(?P<owner>\w[\w.-]*)/[\w.-]+)(?::(?P<config>[\w.-]+))?", re.ASCII)
-_USUAL_FOLDERS = frozenset(["data", "dataset", "datasets", "out", "output", "outputs", "results", "runs", "tmp"])
-_FILE_ENDING = re.compile(r"\.[A-Za-z]{2,7}$")
+_HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]+))?", re.ASCII)
 
 
 def load_examples(
@@ -129,12 +128,9 @@ def _split_files(folder: Path) -> dict[str, list[Path]]:
 
 
 def _hub_id(source: str | os.PathLike[str]) -> re.Match[str] | None:
-    """Anything that could be a mistyped path is not a Hub id, so that a private name stays on this machine."""
     if not isinstance(source, str) or not (match := _HUB_ID.fullmatch(source.removeprefix(_HUB_PREFIX))):
         return None
-    owner = match["owner"]
-    is_path = owner in _USUAL_FOLDERS or _FILE_ENDING.search(source) or os.path.exists(owner)  # noqa: PTH110
-    return match if source.startswith(_HUB_PREFIX) or not is_path else None
+    return match if source.startswith(_HUB_PREFIX) or is_hub_id(match["repository"]) else None
 
 
 def _from_hub(function: str, hub_id: re.Match[str], **options: str) -> Any:

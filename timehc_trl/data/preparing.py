@@ -13,7 +13,7 @@ from timehc_trl.data.manifest import FORMAT_VERSION, MANIFEST_FILE, SPLITS
 from timehc_trl.data.mixture import QUOTAS, draw, in_seeded_order
 from timehc_trl.data.sources import SOURCES
 from timehc_trl.data.writing import write_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 
 SPLIT_METHODS = ("stories", "rows")

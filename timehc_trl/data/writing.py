@@ -1,11 +1,11 @@
 """Examples to disk, one JSON object a line."""
 
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
+from timehc_trl.store.writing import whole_file
 from timehc_trl.task.example import Example
 
 
@@ -23,21 +23,5 @@ def write_examples(examples: Iterable[Example], file: str | Path, overwrite: boo
         raise InputError(f"{file} is not a regular file")
     if file.exists() and not overwrite:
         raise InputError(f"{file} already exists; choose another name or pass --overwrite")
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        stream = partial.open("w", encoding="utf-8", newline="\n")
-    except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror}") from error
-    try:
-        count = 0
-        with stream:
-            for example in examples:
-                stream.write(json_line(example))
-                count += 1
-        partial.replace(file)
-    except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror or error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
-    return count
+    with whole_file(file) as stream:
+        return sum(bool(stream.write(json_line(example))) for example in examples)

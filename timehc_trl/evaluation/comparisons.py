@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import Codes, Interval, difference_interval
 from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.scores import Scorer
-from timehc_trl.task.errors import InputError
 
 
 class Difference(NamedTuple):

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
-from timehc_trl.task.shuffle import shuffled_twin
+from timehc_trl.task.twins import shuffled_twin
 
 CONTROLS = ("shuffled", "no_story")
 

@@ -6,8 +6,8 @@ from typing import Any
 import datasets
 import evaluate
 
+from timehc_trl.errors import InputError
 from timehc_trl.task.answers import resolve_answer
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.paradigms import get_paradigm
 
 Choices = Sequence[str] | None

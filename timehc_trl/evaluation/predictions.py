@@ -1,15 +1,15 @@
 """What a run stores: one judged prediction a row, beside the settings that made it. Nothing here needs a model."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from timehc_trl.sampling.journal import read_rows
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.voting import majority
+from timehc_trl.store.journal import read_rows
+from timehc_trl.store.records import open_record
 from timehc_trl.task.answers import resolve_answer
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import Paradigm
 from timehc_trl.task.replies import MODES, Mode, parse_reply
@@ -158,14 +158,9 @@ def read_settings(folder: str | Path) -> RunSettings:
     file = Path(folder) / SETTINGS_FILE
     if not file.is_file():
         raise InputError(f"{folder} is not the output of `timehc eval`: it has no {SETTINGS_FILE}")
-    try:
-        record = json.loads(file.read_bytes())
-        newer = record.pop("format_version") > FORMAT_VERSION
-        if not newer:
-            return RunSettings(**record)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{file} does not hold the settings of a run: {error!r}") from error
-    raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
+    with open_record(file, FORMAT_VERSION) as record:
+        del record["format_version"]
+        return RunSettings(**record)
 
 
 def read_predictions(folder: str | Path) -> list[Prediction]:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import Prediction, judge, read_predictions, read_settings
 from timehc_trl.evaluation.run_folder import Evaluation, open_run
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.paradigms import Paradigm, get_paradigm
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from timehc_trl.data.loading import DataSource
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.controls import under_control
 from timehc_trl.evaluation.predictions import Prediction, RunSettings, judge
 from timehc_trl.evaluation.run_folder import Evaluation, RunFolder, open_run
@@ -17,7 +18,6 @@ from timehc_trl.evaluation.selection import Item, even_sample, fingerprint, load
 from timehc_trl.evaluation.subject import Subject
 from timehc_trl.sampling.budget_forcing import CANNOT_WAIT, check_budget, force_budget
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, Sampler, SamplingSettings
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
 
 logger = logging.getLogger(__name__)

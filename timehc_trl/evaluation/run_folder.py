@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import (
     FORMAT_VERSION,
     PREDICTIONS_FILE,
@@ -17,8 +18,8 @@ from timehc_trl.evaluation.predictions import (
     read_settings,
 )
 from timehc_trl.evaluation.scores import summarize
-from timehc_trl.sampling.journal import Journal, refuse_other_settings, write_json
-from timehc_trl.task.errors import InputError
+from timehc_trl.store.journal import Journal, open_journal
+from timehc_trl.store.records import refuse_other_settings, write_json
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def open_run(output_dir: str | Path, settings: RunSettings) -> Iterator[RunFolde
         for file in (path / PREDICTIONS_FILE, path / SUMMARY_FILE):
             if file.is_dir() or (file.exists() and file.stat().st_size):
                 raise InputError(f"{file} exists, but no {SETTINGS_FILE} says how it was made; write somewhere else")
-    with Journal(path / PREDICTIONS_FILE) as journal:
+    with open_journal(path / PREDICTIONS_FILE) as journal:
         folder = RunFolder(path, journal)
         if folder.stored:
             refuse_other_settings(_deciding(folder.stored), _deciding(settings), path)

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import accuracy_interval, codes_of
 from timehc_trl.evaluation.predictions import OUTCOMES, Prediction
 from timehc_trl.evaluation.shortcuts import Baselines, Rows
 from timehc_trl.sampling.voting import majority
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.replies import MODES
 
 Key = TypeVar("Key", bound=Hashable)

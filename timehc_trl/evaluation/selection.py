@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from timehc_trl.data.loading import DataSource, has_split, load_examples
-from timehc_trl.sampling.journal import encode_row
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
+from timehc_trl.store.journal import encode_row
 from timehc_trl.task.example import Example
 
 HELD_OUT_SPLITS = ("test", "ood")

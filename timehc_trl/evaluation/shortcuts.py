@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import codes_of
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.example import LETTERS, Example
 
 Rows = NDArray[np.intp]

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from timehc_trl.errors import InputError
+from timehc_trl.sampling.backends import load_sampler
 from timehc_trl.sampling.checkpoint import Checkpoint, trained_prompter
-from timehc_trl.sampling.loading import ModelSettings, load_sampler
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Sampler
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.prompts import Prompter
 
 logger = logging.getLogger(__name__)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, Sampler, SamplingSettings
-from timehc_trl.task.errors import InputError
 
 OPEN_REASONING = "<think>\n"
 CLOSE_REASONING = "</think>"

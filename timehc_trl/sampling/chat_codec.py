@@ -7,9 +7,9 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import Checkpoint, find_file, read_config
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
-from timehc_trl.task.errors import InputError
 from timehc_trl.task.replies import prefilled_tag
 
 _TOKENIZED_AT_ONCE = 1024

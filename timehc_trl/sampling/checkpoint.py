@@ -9,7 +9,7 @@ from typing import Any
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 
 ADAPTER_CONFIG = "adapter_config.json"

@@ -11,9 +11,9 @@ from typing import Any
 
 import openai
 
-from timehc_trl.sampling.loading import ModelSettings
+from timehc_trl.errors import InputError
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, SamplingSettings
-from timehc_trl.task.errors import InputError
 
 logger = logging.getLogger(__name__)
 

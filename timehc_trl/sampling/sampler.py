@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.prompts import Messages
 
 FinishReason = Literal["stop", "length", "stop_string", "budget", "answer_length"]

@@ -17,12 +17,12 @@ import transformers
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, TopKLogitsWarper, TopPLogitsWarper
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.sampling.lean_steps import has_plain_attention, roomy_cache, step_attention
-from timehc_trl.sampling.loading import ModelSettings
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Request, Result, SamplingSettings
-from timehc_trl.task.errors import InputError
 
 # Padding costs as much as text, so a batch ends where the prompts get this much shorter than its first.
 _SHORTEST_IN_BATCH = 0.6

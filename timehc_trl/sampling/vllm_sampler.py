@@ -6,12 +6,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, get_args
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, read_config
-from timehc_trl.sampling.loading import ModelSettings
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
 from timehc_trl.sampling.sampler import Request, Result, SamplingSettings
-from timehc_trl.task.errors import InputError
 
 # Several times what the engine runs at once, yet the first rows reach the disk before the last prompt is queued.
 _QUEUED_REQUESTS = 4096

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 Kind = Literal["events", "conversation", "situation"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

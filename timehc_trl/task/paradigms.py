@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.replies import MODES, Mode, Reply, parse_reply, write_reply
 
 # The first sentence of one and the whole of the other are the paper's words (section 4.1.1).

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import LETTERS, Example
+from timehc_trl.task.line_numbers import without_line_numbers
 from timehc_trl.task.paradigms import Paradigm, get_paradigm
-from timehc_trl.task.shuffle import without_line_numbers
 
 Messages = list[dict[str, str]]
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from trl import GRPOConfig
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.paradigms import get_paradigm
 from timehc_trl.task.rewards import TEMPORAL_ALPHA, TEMPORAL_MU
 from timehc_trl.training.run_config import RunConfig, launched_processes, new_default, require_one_of, require_whole

@@ -4,7 +4,7 @@ import math
 from statistics import median
 from typing import Any
 
-from timehc_trl.task.shuffle import has_twin, shuffled_twin
+from timehc_trl.task.twins import has_twin, shuffled_twin
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.memory import describe_memory
 from timehc_trl.training.plan import Plan

@@ -9,16 +9,16 @@ from trl.trainer.utils import get_callable_name
 
 from timehc_trl.data.loading import has_split, load_examples
 from timehc_trl.data.sources import SOURCES
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
+from timehc_trl.hub import check_push_access
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import Prompter
-from timehc_trl.task.shuffle import has_twin
+from timehc_trl.task.twins import has_twin
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.hub import check_push_access
+from timehc_trl.training.grpo.reward_set import paradigm_rewards
 from timehc_trl.training.policy import check_adapters, load_tokenizer, model_name
 from timehc_trl.training.prompt_codec import PromptCodec
-from timehc_trl.training.reward_set import paradigm_rewards
 from timehc_trl.training.run_record import new_record
 
 

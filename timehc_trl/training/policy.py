@@ -8,8 +8,8 @@ from accelerate.utils import is_peft_model
 from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, find_file, read_config
-from timehc_trl.task.errors import InputError
 
 
 def model_name(model: Any) -> str:

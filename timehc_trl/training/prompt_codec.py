@@ -6,7 +6,7 @@ from typing import Any
 
 from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import Prompter
 from timehc_trl.task.replies import prefilled_tag

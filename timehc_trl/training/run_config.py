@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 
 def new_default(config_class: Any, name: str, value: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 
 from transformers import TrainingArguments
 
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
-from timehc_trl.sampling.journal import refuse_other_settings
-from timehc_trl.task.errors import InputError
+from timehc_trl.store.records import refuse_other_settings
 from timehc_trl.task.prompts import PROMPT_FILE
 from timehc_trl.training.run_record import RUN_FILE, read_record
 

@@ -6,7 +6,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.store.records import open_record
 
 RUN_FILE = "timehc_run.json"
 FORMAT_VERSION = 1
@@ -38,13 +38,8 @@ def read_record(folder: str | Path) -> dict[str, Any] | None:
     file = Path(folder) / RUN_FILE
     if not folder or not file.is_file():
         return None
-    try:
-        record = json.loads(file.read_bytes())
-        if record["format_version"] <= FORMAT_VERSION:
-            return record
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged: {error!r}") from error
-    raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
+    with open_record(file, FORMAT_VERSION) as record:
+        return record
 
 
 def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:

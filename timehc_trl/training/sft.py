@@ -7,10 +7,10 @@ from typing import Any
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.paradigms import get_paradigm
+from timehc_trl.training.checkpoints import DurableTrainer
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.durable import DurableTrainer
 from timehc_trl.training.plan import Plan, data_warnings, lora, open_codec, read_examples
 from timehc_trl.training.policy import model_for_trl, model_name
 from timehc_trl.training.prompt_codec import PromptCodec

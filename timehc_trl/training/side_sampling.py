@@ -8,7 +8,7 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
-from timehc_trl.training.shared_prompt.trainer import SharedPromptTrainer
+from timehc_trl.training.grpo.shared_prompt.trainer import SharedPromptTrainer
 
 Tokens = list[int]
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import Paradigm
 from timehc_trl.task.replies import Mode, parse_reply, write_reply

@@ -8,7 +8,7 @@ from typing import Any
 
 from accelerate.utils import release_memory
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import get_paradigm
 from timehc_trl.training.config import TimeHCConfig

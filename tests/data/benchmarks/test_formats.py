@@ -7,7 +7,7 @@ import pytest
 from timehc_trl.data.benchmarks.reading import BENCHMARKS, read_benchmark
 from timehc_trl.data.mixture import QUOTAS
 from timehc_trl.data.sources import SOURCES
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 
 def rows(name, folder):

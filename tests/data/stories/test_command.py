@@ -3,7 +3,7 @@ import pytest
 from timehc_trl.commands.generate import main
 from timehc_trl.data.loading import load_examples
 from timehc_trl.data.stories import StorySettings, generate_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 ONE_OBJECT = "--people 1 --rooms 1 --objects 1 --choices 2 --min_events 2 --max_events 2 --max_depth 0"
 

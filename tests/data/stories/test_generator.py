@@ -23,7 +23,7 @@ from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.data.stories.generator import StoryGenerator
 from timehc_trl.data.stories.settings import EVENT_KINDS
 from timehc_trl.data.stories.vocabulary import COMMON, HELD_BACK
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 from timehc_trl.task.prompts import question_text
 
 DEFAULT = StorySettings()

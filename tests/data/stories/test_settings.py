@@ -3,7 +3,7 @@ import re
 import pytest
 
 from timehc_trl.data.stories import StorySettings, generate_examples
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 FACTS = {"rooms": 1, "max_depth": 0}
 

@@ -10,7 +10,7 @@ from timehc_trl.data.benchmarks.benchmark import Rows
 from timehc_trl.data.download import cache_folder, download, find
 from timehc_trl.data.identity import file_hash
 from timehc_trl.data.sources import SOURCES
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 BENCHMARKS = {
     "tomi": tomi.BENCHMARK,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from timehc_trl.task.errors import InputError
+from timehc_trl.errors import InputError
 
 EVENT_KINDS = ("moves", "exits", "secret_watching", "private_talk", "public_talk", "distractors")
 DECOY_KINDS = ("private_talk", "public_talk", "distractors")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.report import summary_tables
 from timehc_trl.evaluation.report.difference_tables import difference_table, gap_table
@@ -21,7 +22,6 @@ from timehc_trl.evaluation.report.seed_table import seed_table
 from timehc_trl.evaluation.report.table import Table, one_line
 from timehc_trl.evaluation.report.terminal import print_table
 from timehc_trl.evaluation.report.text_formats import to_csv, to_latex, to_markdown
-from timehc_trl.task.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

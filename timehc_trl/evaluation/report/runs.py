@@ -9,10 +9,10 @@ from typing import Protocol, cast
 
 import numpy as np
 
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import SETTINGS_FILE, Prediction, RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.report.table import one_line
 from timehc_trl.evaluation.scores import Scorer
-from timehc_trl.task.errors import InputError
 
 
 class Evaluated(Protocol):

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from timehc_trl.evaluation.report.table import Cell, Number, Row, Table, one_line
+from timehc_trl.store import markdown
 
 CSV_FORMAT_VERSION = 1
 _CSV_COLUMNS = ("table", "section", "row", "column", "value", "low", "high", "n", "text", "format_version")
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
-
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=\S)|(?<=www)\.")
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "{}$&#_%"}
@@ -48,7 +47,7 @@ def to_markdown(tables: Sequence[Table], cautions: Sequence[str]) -> str:
 
 
 def _markdown(text: str) -> str:
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text))
+    return markdown.text(one_line(text))
 
 
 def _markdown_cell(cell: Cell) -> str:

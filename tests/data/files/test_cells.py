@@ -1,0 +1,110 @@
+import random
+
+import pytest
+
+from timehc_trl.data.loading import load_examples
+from timehc_trl.errors import InputError
+
+ROW = {"story": "Noor hid it. Ivo left.", "question": "Where?", "answer": "coat"}
+
+
+def read(**cells):
+    return load_examples([ROW | cells])[0]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        ["bowl", "coat"],
+        ("bowl", "coat", None),
+        " bowl | coat |",
+        "bowl\ncoat",
+        "A. bowl|B. coat",
+        "(a) bowl\n(b) coat",
+        '["bowl", "coat"]',
+        "['bowl', 'coat']",
+        "['bowl'\n 'coat']",
+        {"B": "coat", "A": "bowl"},
+        {"text": ["bowl", "coat"], "label": ["A", "B"]},
+    ],
+)
+@pytest.mark.parametrize("answer", ["Coat", "(b)", "B. coat"])
+def test_choices_and_answers_as_people_write_them(choices, answer):
+    assert read(choices=choices, answer=answer) == read(choices=["bowl", "coat"])
+
+
+def test_text_comes_before_letters():
+    assert read(choices="B|A", answer="A").answer == "A"
+    assert read(choices="A coat|A bowl").choices == ["A coat", "A bowl"]
+    assert read(story="Noor hid it in box B.", answer="B").answer == "B"
+    assert read(choices=[0, 1], answer=0).answer == "0"
+
+
+def test_kind_follows_the_story_unless_given():
+    turns = [{"speaker": "Ann", "text": "Hi. Bye."}, {"role": "Bo", "content": "Oh."}]
+    assert (read(story=turns).story, read(story=turns).kind) == (["Ann: Hi. Bye.", "Bo: Oh."], "conversation")
+    assert read(story=turns, kind=" Events").kind == read().kind == "events"
+    assert read(story=["One. Two.", "", "Three."]).story == ["One. Two.", "Three."]
+
+
+def test_other_cells():
+    example = read(id=7, depth="2.0", order_pair="TRUE", candidates="bowl|coat", weight=0.5)
+    assert (example.id, example.depth, example.order_pair) == ("7", 2, True)
+    assert (example.candidates, example.extra) == (["bowl", "coat"], {"weight": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ({"choices": "bowl, coat"}, "separate choices with |"),
+        ({"choices": "bowl||coat"}, "item 2 of the choices is empty"),
+        ({"choices": "bowl|desk"}, "'coat' is none of the choices"),
+        ({"choices": "bowl|desk", "answer": "C"}, "'C' is none of the choices"),
+        ({"choices": "bowl|desk", "answer": 1}, "from 0 or from 1"),
+        ({"choices": [str(number) for number in range(27)]}, "the limit is 26"),
+        ({"answer": "B"}, "the letter B, but there are no choices"),
+        ({"answer": ["coat"]}, "must be text, not a list"),
+        ({"answer": float("nan")}, "the answer is empty"),
+        ({"story": " \n"}, "the story is empty"),
+        ({"story": [{"who": "Ann"}]}, "a turn of the story"),
+        ({"kind": "tale"}, "events, conversation, situation"),
+        ({"depth": -1}, "whole number"),
+    ],
+)
+def test_a_bad_row_is_named_with_its_cause(cells, cause):
+    with pytest.raises(InputError, match="row 2: ") as caught:
+        load_examples([ROW, ROW | cells])
+    assert cause in str(caught.value)
+
+
+def test_any_cells_give_an_example_or_a_message():
+    generator = random.Random(0)
+    values = [
+        None,
+        "",
+        "A",
+        "a|b",
+        "[",
+        "[1, [2]]",
+        "['\\x']",
+        0,
+        2.5,
+        True,
+        [],
+        ["a", "b"],
+        [None],
+        {},
+        {"text": 1},
+        b"x",
+    ]
+    fields = ["id", "source", "story_id", "kind", "story", "question", "choices", "answer", "depth", "candidates"]
+    whole, accepted = read(choices="a|coat").to_dict(), 0
+    for _ in range(3000):
+        cells = {field: generator.choice(values) for field in generator.sample(fields, 2)}
+        try:
+            (example,) = load_examples([generator.choice([ROW, whole]) | cells])
+        except InputError:
+            continue
+        accepted += 1
+        assert load_examples([example.to_dict()]) == [example]
+    assert accepted > 300

@@ -1,0 +1,135 @@
+import ast
+import json
+import shutil
+
+import pytest
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+
+from tests.scripted import ScriptedSampler
+from timehc_trl import Example, InputError
+from timehc_trl.data.sources import SOURCES
+from timehc_trl.evaluation.run import evaluate_model
+from timehc_trl.hub import write_model_card
+from timehc_trl.task.paradigms import PARADIGMS
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+EXAMPLES = [
+    Example(id=str(at), story=[f"Key {at} is in the tin."], question="Where?", choices=["tin", "jar"], answer="tin")
+    for at in range(4)
+]
+
+
+def card_of(folder, evaluations=()):
+    return write_model_card(folder, evaluations).read_text(encoding="utf-8")
+
+
+def fences(card):
+    return [token.content.removesuffix("\n") for token in MARKDOWN.parse(card) if token.type == "fence"]
+
+
+@pytest.fixture
+def evaluate(monkeypatch, tmp_path):
+    """Runs the real evaluation on a model's folder, with three right replies in four."""
+    replies = {"0": "<answer>A</answer>", "1": "<answer>A</answer>", "2": "<answer>A</answer>", "3": "Hm."}
+    monkeypatch.setattr("timehc_trl.evaluation.subject.load_sampler", lambda model: ScriptedSampler(replies))
+
+    def run(folder, name="eval", **options):
+        evaluate_model(str(folder), EXAMPLES, tmp_path / name, backend="transformers", progress=False, **options)
+        return tmp_path / name
+
+    return run
+
+
+def test_the_card_says_how_the_model_was_made(finished_run, tmp_path):
+    card = card_of(finished_run())
+    data = ModelCard(card).data
+    assert (data.base_model, data.library_name, data.eval_results) == (
+        "Qwen/Qwen2.5-7B-Instruct-1M",
+        "transformers",
+        None,
+    )
+    assert fences(card)[0] == PARADIGMS["timehc"].system_prompt
+    for fact in (
+        "format + accuracy + temporal",
+        "| learning_rate | 3e-07 |",
+        "| temporal_alpha | 0.4 |",
+        "1,210 rows from train.jsonl",
+        f"| 800 | {SOURCES['tomi'].credit} | CC BY-NC 4.0 |",
+        "**Non-commercial terms** cover ToMi",
+        "ToMBench's authors ask that nobody train on it.",
+        "eprint = {2505.24500}",
+    ):
+        assert fact in card
+    assert str(tmp_path) not in card
+
+
+def test_terms_appear_only_where_they_apply_and_carry_over(finished_run):
+    card = card_of(finished_run(sources={"hitom": 5}, paradigm="direct_sft"))
+    assert "Non-commercial" not in card
+    assert "ToMBench" not in card
+    assert "no system prompt" in card
+    earlier = {"name": "/private/traces.jsonl", "rows": 3, "sha256": "0", "sources": {"exploretom": 3}, "dropped": {}}
+    card = card_of(finished_run("second", sources={"hitom": 5}, earlier_data=[earlier], started_from="/private/sft"))
+    assert "**Non-commercial terms** cover ExploreToM" in card
+    assert "/private" not in card
+
+
+def test_a_student_of_traces_says_that_they_are_model_labelled(finished_run):
+    assert "model-labelled" in card_of(finished_run(paradigm="long_thought_sft"))
+
+
+def test_a_users_text_stays_text(finished_run):
+    system_prompt = 'Say """hi""" \\n {name}\n```\n<script>\n---\n````'
+    source = "<img src=x> | **b** [a](b) `c` ~~d~~ _e_ &amp;"
+    card = card_of(finished_run("<b>run", system_prompt=system_prompt, sources={source: 1}, settings={"seed": source}))
+    shown, _, snippet, *_ = fences(card)
+    assert shown == system_prompt
+    assert system_prompt in [node.value for node in ast.walk(ast.parse(snippet)) if isinstance(node, ast.Constant)]
+    inlines = [token.children for token in MARKDOWN.parse(ModelCard(card).text) if token.type == "inline"]
+    plain = [children[0].content for children in inlines if [child.type for child in children] == ["text"]]
+    assert plain.count(source) == 2
+    assert "<b>run" in plain
+
+
+def test_the_snippet_runs_in_the_folder(finished_run, monkeypatch):
+    folder = finished_run(paradigm="direct_sft")
+    monkeypatch.chdir(folder)
+    names = {}
+    exec(fences(card_of(folder))[0], names)
+    assert [message["role"] for message in names["messages"]] == ["user"]
+    assert names["output"].shape[1] > names["inputs"]["input_ids"].shape[1]
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_results_reach_the_index_with_their_conditions(finished_run, evaluate, tmp_path, lora):
+    folder = finished_run(lora=lora)
+    evaluations = [evaluate(folder), evaluate(folder, "control", control="no_story", paradigm="system1")]
+    card = card_of(shutil.move(folder, tmp_path / "moved"), evaluations)
+    assert [(each.metric_value, each.metric_name) for each in ModelCard(card).data.eval_results] == [
+        (75.0, "Accuracy, % (greedy; n = 4)"),
+        (75.0, "Accuracy, % (greedy, control: no_story, not the training prompt; n = 4)"),
+    ]
+    assert "| greedy | 4 | 75.0% | 30.1% to 95.4% | 50.0% | 100.0% (" in card
+    assert str(tmp_path) not in card
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"complete": False}, "unfinished"), ({"format_version": 2}, "newer"), ({"by_source": 3}, "not the summary")],
+)
+def test_a_summary_that_cannot_be_trusted_is_refused(finished_run, evaluate, change, message):
+    folder = finished_run()
+    file = evaluate(folder) / "summary.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        card_of(folder, [file.parent])
+
+
+def test_another_models_results_are_refused(finished_run, evaluate):
+    folder = finished_run()
+    evaluation = evaluate(folder)
+    (folder / "model.safetensors").write_bytes(b"trained further")
+    with pytest.raises(InputError, match="did not have the weights"):
+        card_of(folder, [evaluation])
+    assert not (folder / "README.md").exists()

@@ -1,0 +1,1 @@
+"""A user's own files: their rows, columns and cells."""

@@ -1,0 +1,243 @@
+"""The rows of a user's file, each with the place that an error message should name."""
+
+import csv
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from timehc_trl.data.files.columns import REQUIRED, missing_required, no_column
+from timehc_trl.errors import InputError
+
+Records = Iterator[tuple[str, Any]]
+
+MAX_RECORD_CHARACTERS = 1_000_000
+TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters"
+_MAX_LINE = 8 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one.
+_ROWS_ABOVE_HEADER = 50
+_SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class ConvertedCell:
+    """A cell that a spreadsheet turned into a date, a percentage or an error, so that the typed text is lost."""
+
+    shown: str
+
+
+def read_records(file: Path, columns: Mapping[str, str]) -> Records:
+    reader = READERS.get(file.suffix.lower())
+    if reader is None:
+        raise InputError(f"{file} is not of a type that can be read; save it as one of {', '.join(READERS)}")
+    try:
+        yield from reader(file, columns)
+    except UnicodeDecodeError as error:
+        raise InputError(f'{file} is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")') from error
+    except RecursionError as error:
+        raise InputError(f"{file} nests lists or objects too deeply") from error
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror or error}") from error
+
+
+def _lines(file: Path) -> Iterator[str]:
+    with file.open(encoding="utf-8-sig", newline="") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(_MAX_LINE), ""), start=1):
+            if len(line) == _MAX_LINE:
+                raise InputError(f"{file}, line {number}: {TOO_LONG}")
+            if "\0" in line:
+                raise InputError(f'{file} is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")')
+            yield line
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    row = dict(pairs)
+    if len(row) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+    return row
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
+
+
+def _json_problem(error: ValueError) -> str:
+    cause = (
+        f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+    )
+    return f"not valid JSON ({cause})"
+
+
+def _read_jsonl(file: Path, columns: Mapping[str, str]) -> Records:
+    first = True
+    for number, line in enumerate(_lines(file), start=1):
+        if not (text := line.strip()):
+            continue
+        if first and (text == "{" or text.startswith("[")):
+            yield from _read_json(file, columns)
+            return
+        first = False
+        try:
+            row = _JSON.decode(text)
+        except ValueError as error:
+            raise InputError(f"{file}, line {number}: {_json_problem(error)}") from error
+        yield f"line {number}", row
+
+
+def _read_json(file: Path, columns: Mapping[str, str]) -> Records:
+    """One document, or several in a row: `Dataset.to_json` and `jq` write those whatever the file's name."""
+    text = file.read_text(encoding="utf-8-sig").rstrip()
+    position, rows = 0, []
+    while position < len(text):
+        if text[position].isspace():
+            position += 1
+            continue
+        try:
+            document, position = _JSON.raw_decode(text, position)
+        except ValueError as error:
+            line = getattr(error, "lineno", text.count("\n", 0, position) + 1)
+            raise InputError(f"{file}, line {line}: {_json_problem(error)}") from error
+        rows += _rows_in(document, file, columns)
+    return ((f"record {number}", row) for number, row in enumerate(rows, start=1))
+
+
+def _rows_in(document: Any, file: Path, columns: Mapping[str, str]) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict) and len(missing_required(document, columns)) == len(REQUIRED):
+        lists = [key for key, rows in document.items() if rows and isinstance(rows, list) and isinstance(rows[0], dict)]
+        if len(lists) > 1:
+            raise InputError(f"{file} holds several lists of rows ({', '.join(lists[:5])}); save each as its own file")
+        if lists:
+            return document[lists[0]]
+    return [document]
+
+
+def _read_separated(file: Path, columns: Mapping[str, str]) -> Records:
+    # The module's limit is global, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
+    lines = _lines(file)
+    top = list(islice(lines, _ROWS_ABOVE_HEADER))
+
+    def header_fit(separator: str) -> tuple[int, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows.extend(csv.reader(top, delimiter=separator, skipinitialspace=True))
+        return max((_header_fit(row, columns), len(row)) for row in rows or [[]])
+
+    separator = max(_SEPARATORS, key=header_fit)
+    return _table(_separated_rows(chain(top, lines), separator, file), f"{file}", columns)
+
+
+def _separated_rows(lines: Iterable[str], separator: str, file: Path) -> Iterator[list[str]]:
+    count = 0
+    try:
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            count += 1
+            yield row
+    except csv.Error as error:
+        quoting = 'a quoted cell does not close where it should; inside one, write " as ""'
+        cause = f"{TOO_LONG}, or a quoted cell never closes" if "limit" in str(error) else quoting
+        raise InputError(f"{file}, row {count + 1}: {cause}") from error
+
+
+def _read_workbook(file: Path, columns: Mapping[str, str]) -> Records:
+    import openpyxl
+
+    def rows(sheet: Any) -> Iterator[list[Any]]:
+        sheet.reset_dimensions()  # Some writers state a size that would cut the table short.
+        return ([_typed_text(cell) for cell in row] for row in sheet.iter_rows())
+
+    def header_fit(sheet: Any) -> int:
+        return max((_header_fit(row, columns) for row in islice(rows(sheet), _ROWS_ABOVE_HEADER)), default=0)
+
+    try:
+        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"] or book.worksheets
+            tables = [sheet for sheet in sheets if header_fit(sheet) == len(REQUIRED)]
+            if len(tables) > 1:
+                titles = ", ".join(sheet.title for sheet in tables)
+                raise InputError(f"{file} has examples on several sheets ({titles}); save each as its own file")
+            yield from _table(rows(max(tables or sheets, key=header_fit)), f"{file}", columns)
+    except (BadZipFile, KeyError, SyntaxError) as error:
+        raise InputError(f"{file} is not an xlsx workbook, or is damaged or locked with a password") from error
+
+
+def _typed_text(cell: Any) -> str | ConvertedCell:
+    value = cell.value
+    if value is None:
+        return ""
+    if cell.data_type == "e" or cell.is_date:
+        return ConvertedCell(str(value))
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return str(value).upper()
+    number = f"{value:.15g}"
+    as_typed = cell.number_format in ("General", "@") or (cell.number_format == "0" and value == int(value))
+    return number if as_typed else ConvertedCell(number)
+
+
+def _read_parquet(file: Path, columns: Mapping[str, str]) -> Records:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(file) as table:
+            yield from numbered(row for batch in table.iter_batches(batch_size=1024) for row in batch.to_pylist())
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{file} is not a Parquet file, or is damaged") from error
+
+
+def numbered(rows: Iterable[Any]) -> Records:
+    return ((f"row {number}", row) for number, row in enumerate(rows, start=1))
+
+
+def _header_fit(row: Sequence[Any], columns: Mapping[str, str]) -> int:
+    return len(REQUIRED) - len(missing_required(_names(row), columns))
+
+
+def _names(row: Sequence[Any]) -> list[str]:
+    return [(cell.shown if isinstance(cell, ConvertedCell) else cell).strip() for cell in row]
+
+
+def _table(rows: Iterator[list[Any]], file: str, columns: Mapping[str, str]) -> Records:
+    """Rows under the header, numbered as a spreadsheet shows them."""
+    above = []
+    for row in islice(rows, _ROWS_ABOVE_HEADER):
+        above.append(header := _names(row))
+        if not missing_required(header, columns):
+            break
+    else:
+        likeliest = max(above, key=lambda names: (_header_fit(names, columns), sum(map(bool, names))), default=[])
+        if any(likeliest):
+            raise InputError(f"{file}: {no_column(missing_required(likeliest, columns)[0], likeliest, columns)}")
+        return
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{file}, row {len(above)}: two columns are named {repeated[0]!r}")
+    first = next(index for index, name in enumerate(header) if name)  # pandas writes a nameless index before it.
+    for number, row in enumerate(rows, start=len(above) + 1):
+        texts = _names(row)
+        if not any(texts[first:]) or texts == header:
+            continue
+        if stray := [text for name, text in zip_longest(header[first:], texts[first:]) if text and not name]:
+            raise InputError(
+                f"{file}, row {number}: the cell {stray[0][:40]!r} has no column name; "
+                "name its column, or put quotes around a cell that contains the separator"
+            )
+        yield f"row {number}", {name: cell for name, cell in zip_longest(header, row, fillvalue="") if name}
+
+
+READERS: dict[str, Callable[[Path, Mapping[str, str]], Records]] = {
+    ".jsonl": _read_jsonl,
+    ".ndjson": _read_jsonl,
+    ".json": _read_json,
+    ".csv": _read_separated,
+    ".tsv": _read_separated,
+    ".txt": _read_separated,
+    ".xlsx": _read_workbook,
+    ".parquet": _read_parquet,
+}

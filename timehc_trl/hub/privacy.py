@@ -1,0 +1,32 @@
+"""What may be published of a run's names and settings: nothing that describes the user's machine."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from timehc_trl.store.names import public_name
+
+_PATH = re.compile(r"[/~]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|\S*/\S*$")
+_NAMES_A_PLACE = re.compile(r"(?:path|file|dataset_name)$")
+_PRIVATE_SETTING = re.compile(
+    r"^(?:hub_|push_to_hub|trackio_)|(?:^|_)(?:dir|url|host|port|api_key|password)$"
+    r"|^(?:token|use_auth_token|run_name|resume_from_checkpoint)$"
+)
+
+
+def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without folders, addresses and credentials, and with every path cut down to its last part."""
+    shown = ((key, value) for key, value in settings.items() if not _PRIVATE_SETTING.search(key))
+    return {key: _public_value(key, value) for key, value in shown}
+
+
+def _public_value(key: str, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return public_settings(value)
+    if isinstance(value, list):
+        return [_public_value(key, each) for each in value]
+    if not isinstance(value, str) or key in ("system_prompt", "instruction") or key.endswith("_token"):
+        return value
+    if "://" in value:
+        return None
+    return public_name(value) if _NAMES_A_PLACE.search(key) or _PATH.match(value) else value

@@ -1,0 +1,46 @@
+"""Files that appear whole or not at all, and that one process writes at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from filelock import FileLock, Timeout
+
+from timehc_trl.errors import InputError
+
+
+@contextmanager
+def whole_file(file: Path) -> Iterator[TextIO]:
+    """Replace `file` in one step, so that a kill leaves the old one or the new one."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
+    with _explained(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        stream = partial.open("w", encoding="utf-8", newline="\n")
+        try:
+            with stream:
+                yield stream
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    lock = FileLock(file.with_name(f".{file.name}.lock"), blocking=False)
+    with _explained(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        held = lock.acquire()
+    with held:
+        yield
+
+
+@contextmanager
+def _explained(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise InputError(f"another process is writing {file}") from None
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror or error}") from error

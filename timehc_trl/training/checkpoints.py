@@ -1,0 +1,179 @@
+"""What both trainers do to lose nothing: guarded starts, whole checkpoints, a save on SIGTERM, and Hub pushes."""
+
+import logging
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import gather_object
+from safetensors import SafetensorError
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_utils import rotate_checkpoints
+
+from timehc_trl.errors import InputError
+from timehc_trl.hub import push_model, write_model_card
+from timehc_trl.store.records import write_json
+from timehc_trl.training import run_folder
+from timehc_trl.training.plan import Plan
+from timehc_trl.training.policy import precision_warning
+from timehc_trl.training.run_record import RUN_FILE
+
+logger = logging.getLogger(__name__)
+
+
+class DurableTrainer(Trainer):
+    """Listed before a TRL trainer among a class's bases."""
+
+    plan: Plan
+    terminated = False
+    """Whether SIGTERM ended the last `train` early."""
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As `Trainer.train`. True resumes from the newest complete checkpoint, or starts if there is none yet."""
+        resume = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
+        checkpoint = run_folder.starting_point(self.args, self.plan.record, resume)
+        self.accelerator.wait_for_everyone()
+        if self.args.should_save:
+            folder = Path(self.args.output_dir)
+            folder.mkdir(parents=True, exist_ok=True)
+            run_folder.clear(folder, everything=self.args.overwrite_output_dir)
+            if getattr(self.args, "log_completions", False):
+                (folder / "completions").mkdir(exist_ok=True)
+            write_json(folder / RUN_FILE, self.plan.record)
+        self.accelerator.wait_for_everyone()
+        if resume:
+            self.warn(f"Resuming from {checkpoint}." if checkpoint else "There is no checkpoint yet; starting anew.")
+        for warning in (*self.plan.warnings, precision_warning(self)):
+            self.warn(warning)
+        with self._saving_on_sigterm():
+            return super().train(checkpoint and str(checkpoint), *args, **kwargs)
+
+    def warn(self, message: str | None) -> None:
+        if message and self.is_world_process_zero():
+            logger.warning(message)
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """As `Trainer.save_model`, with the prompt and the run's record beside the weights."""
+        folder = Path(output_dir or self.args.output_dir)
+        # transformers pickles the settings beside the weights, and would include the token.
+        with _explaining_write_errors(folder), _unset(self.args, "hub_token"):
+            super().save_model(str(folder), _internal_call=True)
+            if self.args.should_save:
+                self.plan.codec.prompter.save(folder)
+                write_json(folder / RUN_FILE, self.plan.record)
+        if _internal_call:
+            return
+        if self.is_world_process_zero():
+            write_model_card(folder)
+            if self.args.push_to_hub:
+                self._push(folder, self.args.hub_token, self.args.hub_revision)
+        self.accelerator.wait_for_everyone()
+
+    def push_to_hub(self, *_: Any, token: str | None = None, revision: str | None = None, **__: Any) -> Any:
+        """Save the model and upload it with its card, to `hub_model_id` or a repository named after the folder."""
+        self.save_model(_internal_call=True)
+        if not self.is_world_process_zero():
+            return None
+        return self._push(Path(self.args.output_dir), token or self.args.hub_token, revision or self.args.hub_revision)
+
+    def _push(self, folder: Path, token: str | None, revision: str | None) -> Any:
+        repository = self.args.hub_model_id or Path(self.args.output_dir).resolve().name
+        return push_model(folder, repository, token=token, private=self.args.hub_private_repo, revision=revision)
+
+    def init_hf_repo(self, token: str | None = None) -> None:
+        """The plan has checked access. Only the final model is pushed."""
+        self.hub_model_id = self.args.hub_model_id
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        """Checkpoints stay local: their folder also holds sample replies, which quote benchmark rows."""
+
+    def create_model_card(self, *_: Any, **__: Any) -> None:
+        """TRL calls this at each checkpoint. The card is written with the model, by `save_model`."""
+
+    def _run_epoch(self, *args: Any, **kwargs: Any) -> None:
+        # Resumed at its last step, transformers would take one more.
+        if self.state.global_step < self.state.max_steps:
+            super()._run_epoch(*args, **kwargs)
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        """A checkpoint counts, and older ones are rotated out, only once every process has written its part."""
+        folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
+        with _explaining_write_errors(folder), _unset(self.args, "save_total_limit"):
+            if self.args.should_save:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / run_folder.INCOMPLETE_FILE).touch()
+            self.accelerator.wait_for_everyone()
+            super()._save_checkpoint(model, trial)
+            self.accelerator.wait_for_everyone()
+            if self.is_local_process_zero():
+                _flush_to_disk(folder)
+        self.accelerator.wait_for_everyone()
+        if self.args.should_save:
+            (folder / run_folder.INCOMPLETE_FILE).unlink()
+            limit, best = self.args.save_total_limit, self.state.best_model_checkpoint
+            rotate_checkpoints(str(folder.parent), limit, best, use_mtime=True)
+
+    @contextmanager
+    def _saving_on_sigterm(self) -> Iterator[None]:
+        stopper = _Stopper()
+        # Only the main thread may listen, and a scheduler's signal goes to it.
+        listens = threading.current_thread() is threading.main_thread()
+        previous = signal.signal(signal.SIGTERM, lambda *_: stopper.asked.set()) if listens else None
+        self.add_callback(stopper)
+        try:
+            yield
+        finally:
+            self.remove_callback(stopper)
+            if listens:
+                signal.signal(signal.SIGTERM, previous)
+            self.terminated = stopper.stopped
+
+
+class _Stopper(TrainerCallback):
+    """Ends the run with a checkpoint after the current step, on all processes, if any of them was asked to."""
+
+    def __init__(self) -> None:
+        self.asked, self.stopped = threading.Event(), False
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if any(gather_object([self.asked.is_set()])):
+            self.stopped = control.should_save = control.should_training_stop = True
+            control.should_evaluate = False
+
+
+@contextmanager
+def _unset(args: Any, name: str) -> Iterator[None]:
+    value = getattr(args, name)
+    setattr(args, name, None)
+    try:
+        yield
+    finally:
+        setattr(args, name, value)
+
+
+@contextmanager
+def _explaining_write_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    # torch.save reports a full disk as a RuntimeError about a position in its archive.
+    except (OSError, SafetensorError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "inline_container" not in str(error):
+            raise
+        free = shutil.disk_usage(next(each for each in (folder, *folder.absolute().parents) if each.exists())).free
+        raise InputError(
+            f"could not write {folder}; its disk has {free / 1e9:.1f} GB free, or a quota is spent ({error}). "
+            "Earlier checkpoints are whole: make room, and run again with --resume_from_checkpoint true"
+        ) from error
+
+
+def _flush_to_disk(folder: Path) -> None:
+    """So that a machine that loses power does not keep the folder's name and lose its contents."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""GRPO: examples → rollouts → judgements → `Step` → advantages → TRL's loss."""
