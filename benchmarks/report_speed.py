@@ -18,12 +18,12 @@ from itertools import cycle
 from pathlib import Path
 
 from timehc_trl.data.stories import StorySettings, generate_examples
-from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect, judge
+from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect
 from timehc_trl.evaluation.report.paper_tables import LAYOUTS
 from timehc_trl.store.journal import encode_row
 from timehc_trl.task.example import Example
-from timehc_trl.task.paradigms import PARADIGMS
-from timehc_trl.task.replies import MODES, write_reply
+from timehc_trl.task.judging import judge
+from timehc_trl.task.modes import MODES
 
 TARGET_SECONDS = 30
 BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -48,8 +48,8 @@ def write_run(folder: Path, examples: list[Example], votes: int) -> None:
             attempts = []
             for _ in range(votes):
                 answer = example.answer if generator.random() < 0.6 else generator.choice(example.choices)
-                reply = write_reply(generator.choice(MODES), answer, SENTENCE * generator.randint(1, 30))
-                attempts.append(judge(reply, len(reply) // 4, "stop", example, PARADIGMS["timehc"]))
+                reply = generator.choice(list(MODES.values())).write(answer, SENTENCE * generator.randint(1, 30))
+                attempts.append(judge(reply, example.answer, example.choices, tokens=len(reply) // 4))
             prediction = Prediction(**vars(elect(attempts)), example=example, votes=attempts if votes > 1 else [])
             file.write(encode_row(prediction.to_dict()))
 

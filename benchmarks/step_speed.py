@@ -19,6 +19,7 @@ from statistics import fmean
 from typing import Any
 
 from timehc_trl import Example, load_examples
+from timehc_trl.task.judging import judge
 from timehc_trl.task.prompts import Prompter
 from timehc_trl.task.twins import has_twin
 
@@ -30,7 +31,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def stand_in(reply: list[int], answer: str, format_rate: float) -> str:
+def stand_in(reply: object, answer: str, format_rate: float) -> str:
     draw = random.Random(str(reply))
     block = f"<answer>{answer if draw.random() < 0.5 else 'nowhere'}</answer>"
     return block if draw.random() < format_rate else f"So {block}"
@@ -41,6 +42,7 @@ def build_trainer(variant: str, model: str, examples: list[Example], folder: str
     from trl import GRPOConfig, GRPOTrainer
 
     from timehc_trl import TimeHCConfig, TimeHCTrainer, accuracy_reward, format_reward
+    from timehc_trl.training.grpo import rollouts
 
     args = TimeHCConfig(
         output_dir=folder,
@@ -58,25 +60,9 @@ def build_trainer(variant: str, model: str, examples: list[Example], folder: str
         **VARIANTS[variant],
     )
     if variant != "stock":
-
-        class StandInTrainer(TimeHCTrainer):
-            def _judge(self, replies: Any, examples: Any) -> Any:
-                texts = [
-                    stand_in(reply, each.answer, flags.format_rate)
-                    for reply, each in zip(replies, examples, strict=True)
-                ]
-                self.stand_ins.update(zip(map(tuple, replies), texts, strict=True))
-                return super()._judge(replies, examples)
-
-            def _calculate_rewards(self, inputs: Any, prompts: Any, completions: Any, replies: Any) -> Any:
-                self.stand_ins: dict[tuple[int, ...], str] = {}
-                self._judge(replies, [self._examples[row["example_index"]] for row in inputs])
-                return super()._calculate_rewards(inputs, prompts, completions, replies)
-
-            def _text(self, reply: list[int]) -> str:
-                return self.stand_ins[tuple(reply)]
-
-        return StandInTrainer(model, args=args, train_dataset=examples)
+        trainer = TimeHCTrainer(model, args=args, train_dataset=examples)
+        rollouts.judge = lambda text, label, *rest: judge(stand_in(text, label, flags.format_rate), label, *rest)
+        return trainer
 
     def reward(completion_ids: list[list[int]], answer: list[str], **_: Any) -> list[float]:
         texts = [stand_in(*pair, flags.format_rate) for pair in zip(completion_ids, answer, strict=True)]

@@ -5,6 +5,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from peft import LoraConfig
@@ -50,7 +51,8 @@ def make_start(folder):
     """A model that writes the tags most of the time and guesses, so that every reward varies."""
     settings = {"paradigm": "hc", "format_only": True, "max_steps": 110, "learning_rate": 6e-3, "save_strategy": "no"}
     args = TimeHCSFTConfig(str(folder / "start"), per_device_train_batch_size=6, **QUIET, **settings)
-    trainer = TimeHCSFTTrainer(save_tiny_model(folder / "random"), args, train_dataset=EXAMPLES)
+    copies = [replace(each, id=f"{each.id}{number}") for each in EXAMPLES for number in range(110)]
+    trainer = TimeHCSFTTrainer(save_tiny_model(folder / "random"), args, train_dataset=copies)
     trainer.train()
     trainer.save_model()
 

@@ -1,4 +1,4 @@
-"""What users' programs may rely on. `stored/public_surface.json` only ever grows."""
+"""What users' programs may rely on. Each `stored/public_surface*.json` is what one release added."""
 
 import dataclasses
 import inspect
@@ -16,7 +16,8 @@ import timehc_trl
 from timehc_trl.cli import main
 from timehc_trl.commands.recipes import recipe_names
 
-PINNED = json.loads((Path(__file__).parent / "stored" / "public_surface.json").read_bytes())
+RELEASES = [json.loads(file.read_bytes()) for file in sorted(Path(__file__).parent.glob("stored/public_surface*.json"))]
+PYTHON, FLAGS = ([pair for release in RELEASES for pair in release[part].items()] for part in ("python", "flags"))
 INHERITED = {*trl.GRPOConfig.__dataclass_fields__, *trl.SFTConfig.__dataclass_fields__}
 
 
@@ -33,26 +34,25 @@ def arguments(name):
 
 
 def test_every_export_is_pinned():
-    assert sorted(PINNED["python"]) == timehc_trl.__all__
+    assert sorted(dict(PYTHON)) == timehc_trl.__all__
 
 
-@pytest.mark.parametrize("name", PINNED["python"])
-def test_released_arguments_remain(name):
+@pytest.mark.parametrize(("name", "released"), PYTHON, ids=[name for name, _ in PYTHON])
+def test_released_arguments_remain(name, released):
     positional, named = arguments(name)
-    released = PINNED["python"][name]
     assert positional[: len(released["positional"])] == released["positional"]
     assert set(released["named"]) <= set(named)
 
 
-@pytest.mark.parametrize("command", PINNED["flags"])
-def test_released_flags_remain(command, capsys):
+@pytest.mark.parametrize(("command", "flags"), FLAGS, ids=[command for command, _ in FLAGS])
+def test_released_flags_remain(command, flags, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([*command.split(), "--help"])
-    assert set(PINNED["flags"][command].split()) <= set(re.findall(r"--\w+", capsys.readouterr().out))
+    assert set(flags.split()) <= set(re.findall(r"--\w+", capsys.readouterr().out))
 
 
 def test_released_recipes_remain():
-    assert set(PINNED["recipes"]) <= set(recipe_names())
+    assert {name for release in RELEASES for name in release["recipes"]} <= set(recipe_names())
 
 
 def test_rewards_data_and_help_start_without_torch():

@@ -136,7 +136,7 @@ def with_vllm(model, folder, *flags):
     def recording(trainer, prompts, *others):
         outputs = generate(trainer, prompts, *others)
         engine["sequences"] = trainer.vllm_generation.max_num_seqs
-        ordered = trainer.plan.codec.encode_prompts(trainer.plan.train.examples)
+        ordered = [list(each.ids) for each in trainer.rollouts._prompts(trainer.plan.train.examples)]
         rows = zip(prompts, outputs[0], outputs[1], strict=True)
         calls.extend((trainer.state.global_step, *row) for row in rows if row[0] not in ordered)
         return outputs

@@ -3,10 +3,10 @@
 import json
 
 from timehc_trl import Example
-from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect, judge
+from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect
 from timehc_trl.evaluation.report.paper_tables import LAYOUTS
 from timehc_trl.store.journal import encode_row
-from timehc_trl.task.paradigms import PARADIGMS
+from timehc_trl.task.judging import judge
 
 RIGHT, WRONG, OTHER = "<answer>jar</answer>", "<answer>tin</answer>", "<answer>bag</answer>"
 THOUGHT = f"<think>Ivo left before the move.</think>{RIGHT}"
@@ -20,7 +20,9 @@ def question(name, **fields):
 
 
 def attempt(reply, example, tokens=10):
-    return judge(reply, tokens, "length" if reply == CUT_OFF else "stop", example, PARADIGMS["timehc"])
+    return judge(
+        reply, example.answer, example.choices, tokens=tokens, finish_reason="length" if reply == CUT_OFF else "stop"
+    )
 
 
 def answered(example, reply=RIGHT, *, votes=(), waits=(), tokens=10, split=""):

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from timehc_trl.errors import InputError
-from timehc_trl.evaluation.predictions import judge, read_predictions, read_settings
+from timehc_trl.evaluation.predictions import read_predictions, read_settings
 from timehc_trl.evaluation.rescoring import rescore
 from timehc_trl.task.example import Example
+from timehc_trl.task.judging import judge
 from timehc_trl.task.paradigms import PARADIGMS
 from timehc_trl.task.rewards import CORRECT, accuracy_reward
 
@@ -32,7 +33,7 @@ EXAMPLE = Example(id="q", story=["It moved."], question="Where?", choices=["bowl
     ],
 )
 def test_judging_agrees_with_the_reward(paradigm, reply, finish_reason, outcome):
-    attempt = judge(reply, 3, finish_reason, EXAMPLE, PARADIGMS[paradigm])
+    attempt = judge(reply, EXAMPLE.answer, EXAMPLE.choices, PARADIGMS[paradigm], 3, finish_reason)
     assert attempt.outcome == outcome
     if paradigm == "timehc":
         assert attempt.correct == (accuracy_reward([reply], ["coat"], [EXAMPLE.choices]) == [CORRECT])

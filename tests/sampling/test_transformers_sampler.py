@@ -7,7 +7,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.sampling.lively import REQUESTS, generated, sampled, save_adapter, save_lively_model
 from timehc_trl.errors import InputError
-from timehc_trl.sampling import lean_steps
 from timehc_trl.sampling.backends import load_sampler
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, SamplingSettings
@@ -42,14 +41,14 @@ def expected(model, tokenizer, requests=REQUESTS):
         ("qwen2", {"num_attention_heads": 4, "num_key_value_heads": 2}),
         ("mistral", {"sliding_window": 12}),
         ("gpt2", {}),
+        ("mamba", {}),
+        ("rwkv", {"num_hidden_layers": 2}),
     ],
 )
-def test_batches_with_a_shared_start_and_early_ends_match_plain_generate(tmp_path, monkeypatch, model_type, config):
-    monkeypatch.setattr(lean_steps, "_SPARE_TOKENS", 2)
+def test_batches_with_a_shared_start_and_early_ends_match_plain_generate(tmp_path, model_type, config):
     model, tokenizer = load(save_lively_model(tmp_path, model_type, **config))
     model.generation_config.eos_token_id = [2, *(generated(model, tokenizer, REQUESTS[at], 2)[-1] for at in (3, 8))]
     requests = [replace(request, max_new_tokens=4 + at % 5) for at, request in enumerate(REQUESTS)]
-    assert lean_steps.has_plain_attention(model) == (model_type != "mistral")
     wanted = expected(model, tokenizer, requests)
     assert {each[0].finish_reason for each in wanted} == {"stop", "length"}
     assert sampled(TransformersSampler(model, tokenizer, batch_size=5), requests, GREEDY) == wanted

@@ -27,6 +27,6 @@ def test_a_saved_prompt_reads_back_and_a_newer_one_is_refused(tmp_path):
     Prompter.named("hc", "Sé breve.").save(tmp_path)
     file = tmp_path / PROMPT_FILE
     assert Prompter.load(file) == Prompter.named("hc", "Sé breve.")
-    file.write_text('{"format_version": 2}')
+    file.write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="newer"):
         Prompter.load(file)

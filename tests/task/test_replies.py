@@ -2,8 +2,10 @@ import random
 
 import pytest
 
+from timehc_trl.task.judging import judge
+from timehc_trl.task.modes import MODES
 from timehc_trl.task.paradigms import PARADIGMS
-from timehc_trl.task.replies import MODES, parse_reply, prefilled_tag, write_reply
+from timehc_trl.task.replies import parse_reply, prefilled_tag
 
 SOCIAL = "social context understanding"
 
@@ -35,15 +37,15 @@ def test_mode_answer_and_problem(text, mode, answer, problem):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_reply_is_well_formed_exactly_when_it_is_what_we_would_write(seed):
-    draw = random.Random(seed)
+    draw, modes = random.Random(seed), list(MODES.values())
     pieces = ["<answer>", "</answer>", "<think>", "</think>", f"<{SOCIAL}>", f"</{SOCIAL}>", "x", " ", "\n"]
     for _ in range(500):
-        parts = write_reply(draw.choice(MODES), "|x|", "|x|").replace(">", ">|").replace("<", "|<").split("|")
+        parts = draw.choice(modes).write("|x|", "|x|").replace(">", ">|").replace("<", "|<").split("|")
         for _ in range(draw.randrange(3)):
             parts[draw.randrange(len(parts))] = draw.choice(pieces)
         text = "".join(parts)
         reply = parse_reply(text)
-        rewritten = [write_reply(mode, reply.answer, reply.reasoning) for mode in MODES if reply.answer]
+        rewritten = [mode.write(reply.answer, reply.reasoning) for mode in modes if reply.answer]
         same = [each for each in rewritten if "".join(each.split()) == "".join(text.split())]
         has_content = text.count("<") == 2 or bool(reply.reasoning)
         assert (reply.mode is not None) == (bool(same) and has_content), text
@@ -62,8 +64,8 @@ def test_only_a_tag_that_ends_the_prompt_is_a_prefill():
 
 @pytest.mark.parametrize("paradigm", PARADIGMS.values(), ids=PARADIGMS)
 def test_every_paradigm_reads_back_what_it_teaches(paradigm):
-    assert paradigm.parse(paradigm.target("box", "It moved.")).answer == "box"
+    assert judge(paradigm.target("box", "It moved."), "box", paradigm=paradigm).correct
 
 
 def test_a_bare_answer_follows_a_block_that_the_template_opened():
-    assert PARADIGMS["direct_sft"].parse("<think>\n</think>\nbox").answer == "box"
+    assert judge("<think>\n</think>\nbox", "box", paradigm=PARADIGMS["direct_sft"]).correct

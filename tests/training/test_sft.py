@@ -6,6 +6,8 @@ from peft import LoraConfig
 from tests.tiny import CHATML_TEMPLATE, PREFILLING_TEMPLATE, tiny_tokenizer
 from tests.training.scripting import config, story
 from timehc_trl import InputError, TimeHCSFTConfig, TimeHCSFTTrainer, TimeHCTrainer, evaluate_model
+from timehc_trl.sampling.sampler import Request
+from timehc_trl.task.judging import judge
 from timehc_trl.task.replies import parse_reply
 
 TRACE = story("Ann", reasoning="She moved it last.")
@@ -41,9 +43,9 @@ def test_labels_hold_the_reply_and_its_end_and_none_of_the_prompt(tiny_model, tm
     tokenizer = tiny_tokenizer(template)
     tokenizer.pad_token = tokenizer.eos_token
     trainer = sft(tiny_model, tmp_path, [TRACE], {"processing_class": tokenizer}, paradigm=paradigm)
-    codec = trainer.plan.codec
-    assert split_by_mask(trainer) == (codec.render(TRACE), taught)
-    reply = codec.prompter.paradigm.parse(codec.prefill + taught.removesuffix("<|im_end|>"))
+    prompt, prefill = trainer.plan.codec.render(Request.about(TRACE, trainer.plan.prompter))
+    assert split_by_mask(trainer) == (prompt, taught)
+    reply = judge(prefill + taught.removesuffix("<|im_end|>"), "box", paradigm=trainer.plan.prompter.paradigm)
     assert (reply.answer, reply.problem) == ("box", None)
 
 

@@ -9,9 +9,9 @@ from transformers import AutoModelForCausalLM
 from tests.tiny import save_tiny_model
 from tests.training.scripting import RIGHT, SLOPPY_WRONG, WRONG, Gradients, Script, config, relative_error, story
 from timehc_trl import TimeHCTrainer
-from timehc_trl.training.grpo.shared_prompt import attention
-from timehc_trl.training.grpo.shared_prompt.decoding import shared_decoding
-from timehc_trl.training.grpo.shared_prompt.tree import PrefixTree
+from timehc_trl.sampling.shared_prompt import attention
+from timehc_trl.sampling.shared_prompt.decoding import shared_decoding
+from timehc_trl.sampling.shared_prompt.tree import PrefixTree
 
 # Large weights make attention sharp, so that a wrong mask or position would show.
 SHARP = {"initializer_range": 0.15, "num_attention_heads": 4, "num_key_value_heads": 2}
@@ -187,7 +187,7 @@ def test_generation_gives_the_stock_logits_for_fewer_tokens(models, model_type, 
         return output.sequences[:, 7:], torch.stack(output.logits, dim=1), list(computed)
 
     stock_replies, stock_logits, stock_tokens = generate()
-    attention.install(model)
+    model.config._attn_implementation = attention.ATTENTION
     with shared_decoding(model, ends):
         generate()
         replies, logits, tokens = generate()
@@ -206,7 +206,7 @@ def test_generation_in_bf16_gives_the_stock_logits_within_its_rounding(tiny_mode
     options |= {"attention_mask": input_ids != 0, "prefix_allowed_tokens_fn": lambda row, ids: [50 + row + len(ids)]}
     with torch.autocast("cpu", torch.bfloat16):
         stock = model.generate(input_ids, **options)
-        attention.install(model)
+        model.config._attn_implementation = attention.ATTENTION
         with shared_decoding(model, []):
             ours = model.generate(input_ids, **options)
     assert relative_error(torch.stack(ours.logits), torch.stack(stock.logits)) < 0.02

@@ -234,13 +234,12 @@ def test_validation_reports_accuracy_by_source(tiny_model, tmp_path):
 
 def test_validation_is_greedy_and_leaves_training_as_it_was(tiny_model, tmp_path):
     trainer = TimeHCTrainer(tiny_model, args=config(tmp_path, prompts_per_step=1), train_dataset=[story("Ann")])
-    prompts = trainer.plan.codec.encode_prompts([story("Ann")])
     state = torch.get_rng_state()
-    with trainer.greedy():
-        first, second = trainer.sample_groups(prompts, 2)
+    with trainer.rollouts.greedy():
+        [[first, second]] = trainer.rollouts.groups([story("Ann")], 2)
     assert first == second
     assert torch.equal(state, torch.get_rng_state())
-    assert len(set(map(tuple, trainer.sample_groups(prompts, 2)))) == 2
+    assert len(set(trainer.rollouts.groups([story("Ann")], 2)[0])) == 2
 
 
 def test_long_prompts_are_dropped_and_counted(tiny_model, tmp_path):

@@ -10,9 +10,7 @@ from tests.training.scripting import config, story
 from timehc_trl import TimeHCTrainer
 
 OVERRIDDEN = {
-    "_calculate_rewards": "inputs prompts completions completion_ids_list",
     "_generate_and_score_completions": "inputs",
-    "_generate_single_turn": "prompt_ids images multimodal_fields num_generations has_tool_images",
     "_get_per_token_logps_and_entropies": "model input_ids attention_mask logits_to_keep batch_size compute_entropy",
     "_get_train_sampler": "dataset",
     "_prepare_inputs": "generation_batch",
@@ -20,6 +18,12 @@ OVERRIDDEN = {
     "_push_from_checkpoint": "checkpoint_folder",
     "_run_epoch": "model epoch",
     "_save_checkpoint": "model trial",
+}
+# Called to make a step, and then answered from it while TRL builds the loss's batch.
+CALLED = {
+    "_calculate_rewards": "inputs prompts completions completion_ids_list",
+    "_generate_single_turn": "prompt_ids images multimodal_fields num_generations",
+    "_tokenize_prompts": "prompts",
 }
 READ = (
     "_buffered_inputs",
@@ -38,9 +42,9 @@ def test_the_list_of_overrides_is_whole():
     assert {name for name in private if hasattr(GRPOTrainer, name)} == set(OVERRIDDEN)
 
 
-@pytest.mark.parametrize("name", OVERRIDDEN)
-def test_an_overridden_method_takes_what_we_pass(name):
-    expected = OVERRIDDEN[name].split()
+@pytest.mark.parametrize("name", OVERRIDDEN | CALLED)
+def test_a_private_method_takes_what_we_pass(name):
+    expected = (OVERRIDDEN | CALLED)[name].split()
     assert list(inspect.signature(getattr(GRPOTrainer, name)).parameters)[1 : len(expected) + 1] == expected
 
 

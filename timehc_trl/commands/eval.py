@@ -60,7 +60,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--limit", type=int, metavar="N", help="a seeded sample of N examples, even over sources")
     add("--paradigm", type=str.lower, choices=list(PARADIGMS), help="default: the checkpoint's own, else timehc")
     add("--system_prompt", help="replaces the paradigm's; '' sends none")
-    add("--control", type=str.lower, choices=CONTROLS, help="shuffle the story's events, or leave the story out")
+    add("--modes", nargs="+", help="what the model chooses among, as in training (default: the checkpoint's own)")
+    add("--control", help=f"show a twin in the story's place: {', '.join(CONTROLS)} or module:function")
     add("--rescore", metavar="RUN", help="judge the replies stored in RUN again, without a model")
 
     scaling = parser.add_argument_group("test-time scaling").add_argument

@@ -58,6 +58,7 @@ class Quickstart:
             tokenizer=trainer.processing_class,
             paradigm=trainer.args.paradigm,
             system_prompt=trainer.args.system_prompt,
+            modes=trainer.args.modes,
             max_new_tokens=trainer.args.max_completion_length,
             batch_size=25,
             progress=trainer.is_world_process_zero(),

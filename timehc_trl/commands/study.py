@@ -19,6 +19,7 @@ import psutil
 from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
 from timehc_trl.commands.study_plan import Stage, plan_study
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
 from timehc_trl.store.records import open_record, refuse_other_settings, write_json
 from timehc_trl.store.writing import locked
 
@@ -33,8 +34,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--dry_run", action="store_true", help="print the commands, and run none")
     parser.add_argument("--jobs", type=int, default=1, help="stages to run at once, for a CPU or a service")
     args = parser.parse_args(argv)
-    if args.jobs < 1:
-        raise InputError(f"jobs is {args.jobs}; it must be 1 or more")
+    check_ranges(jobs=args.jobs)
     study = read_settings(find_recipe(args.file, studies=True))
     if not (output_dir := args.output_dir or study.get("output_dir")):
         raise InputError("the study needs an output_dir")

@@ -16,17 +16,18 @@ from timehc_trl.data.loading import load_examples, parse_columns
 from timehc_trl.errors import InputError
 from timehc_trl.hub.credits import benchmarks
 from timehc_trl.hub.dataset_card import dataset_card
+from timehc_trl.ranges import check_ranges
 from timehc_trl.task.example import Example
 from timehc_trl.traces.files import TraceFiles
 from timehc_trl.traces.filters import Limits
-from timehc_trl.traces.run import Teaching, collect_traces
-from timehc_trl.traces.teacher import DEFAULT_TEACHER, INSTRUCTION, TEACHER_SAMPLING
+from timehc_trl.traces.run import collect_traces
+from timehc_trl.traces.teacher import DEFAULT_TEACHER, INSTRUCTION, TEACHER_SAMPLING, Teacher
 
 
 def main(argv: list[str]) -> None:
     arguments = _parser().parse_args(argv)
     limits = Limits(**given_flags(arguments, Limits))
-    teaching = None if arguments.filter_only else _teaching(arguments)
+    teacher = None if arguments.filter_only else _teacher(arguments)
     files = TraceFiles(arguments.output_file.expanduser())
     if files.kept.resolve() == Path(arguments.dataset_name).expanduser().resolve():
         raise InputError("output_file is the data set itself; choose another name")
@@ -35,7 +36,7 @@ def main(argv: list[str]) -> None:
     for source in benchmarks(example.source for example in examples):
         if source.notice or source.evaluation_only:
             console.print("Note:", source.notice or f"{source.display_name} is held out for evaluation.")
-    outcome = collect_traces(examples, files.kept, teaching, limits, arguments.student_name_or_path)
+    outcome = collect_traces(examples, files.kept, teacher, limits, arguments.student_name_or_path)
     files.card.write_text(dataset_card(files.kept.name, {"train": outcome.kept}, outcome.record), encoding="utf-8")
     _print_counts(outcome.record["counts"], files, console)
     if outcome.failures:
@@ -71,16 +72,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _teaching(arguments: argparse.Namespace) -> Teaching:
+def _teacher(arguments: argparse.Namespace) -> Teacher:
     sampling = sampling_settings(arguments, TEACHER_SAMPLING)
     if arguments.tries > 1 and sampling.temperature == 0:
         raise InputError("at temperature 0 every try is the same; raise the temperature, or leave tries at 1")
-    return Teaching(model_settings(arguments), sampling, arguments.instruction, arguments.open_think, arguments.tries)
+    return Teacher(model_settings(arguments), sampling, arguments.instruction, arguments.open_think, arguments.tries)
 
 
 def _examples(arguments: argparse.Namespace) -> list[Example]:
-    if arguments.limit is not None and arguments.limit < 1:
-        raise InputError(f"limit is {arguments.limit}; it must be at least 1")
+    check_ranges(limit=arguments.limit)
     examples = load_examples(arguments.dataset_name, split=arguments.split, columns=parse_columns(arguments.columns))
     if arguments.limit is None:
         return examples

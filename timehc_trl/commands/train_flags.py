@@ -2,16 +2,15 @@
 
 import argparse
 import os
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from trl import TrlParser
 
 from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import one_of
 
 
 @dataclass
@@ -67,20 +66,6 @@ def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: st
         raise InputError(str(error)) from error
 
 
-def import_rewards(names: list[str] | None) -> list[Any]:
-    """Modules are also looked for in the working folder, as with `python -m`."""
-    sys.path.append(str(Path.cwd()))
-    try:
-        functions = [resolve_name(name) for name in names or []]
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import a reward function, given as module:function ({error})") from error
-    finally:
-        sys.path.pop()
-    if not all(map(callable, functions)):
-        raise InputError("each of reward_funcs must name a function, as module:function")
-    return functions
-
-
 def _read_recipe(file: Path) -> dict[str, Any]:
     """An `env` block sets environment variables, as in TRL's own scripts."""
     settings = read_settings(file)
@@ -102,9 +87,7 @@ def _typed(action: argparse.Action, value: Any, file: Path) -> Any:
     if action.nargs == "+":
         return value if isinstance(value, list) else [value]
     if action.choices and isinstance(value, str):
-        if value.lower() not in action.choices:
-            raise InputError(f"{file}: {name} is {value!r}; it must be one of {', '.join(action.choices)}")
-        return value.lower()
+        return one_of(f"{file}: {name}", value, list(action.choices))
     if action.type is str and type(value) in (int, float):
         return str(value)
     if action.type in (int, float) and type(value) not in (int, str, action.type):

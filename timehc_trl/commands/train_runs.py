@@ -11,15 +11,18 @@ import torch
 from trl import ModelConfig, get_peft_config, get_quantization_config
 
 from timehc_trl.commands import quickstart
-from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, import_rewards, parse
+from timehc_trl.commands.dry_run import describe_grpo, describe_sft
+from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, parse
 from timehc_trl.data.loading import has_split, load_examples, parse_columns
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
+from timehc_trl.task.plug_ins import find_plug_in
+from timehc_trl.training.checkpoints import publisher
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.dry_run import describe_grpo, describe_sft
+from timehc_trl.training.grpo.planning import plan_grpo
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
 from timehc_trl.training.grpo.vllm_engine import require_vllm
-from timehc_trl.training.plan import Plan, load_validation, plan_grpo
+from timehc_trl.training.plan import load_validation
 from timehc_trl.training.run_folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
 from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
@@ -30,13 +33,13 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def train_grpo(argv: list[str]) -> None:
     classes = [GRPOFlags, WarmupSettings, ModelConfig, TimeHCConfig]
     flags, warmup, model_flags, args = parse("grpo", classes, argv, default_recipe="quickstart")
-    model, options = _resolve(flags, model_flags, args)
+    model, options = _resolve(model_flags, args)
     demo = quickstart.Quickstart.generate(args.seed) if flags.dataset_name == quickstart.DATASET else None
     if demo:
         _say(args, quickstart.NOTICE)
         args.output_dir = quickstart.free_output_dir(args)
     train, validation = (demo.train, None) if demo else _examples(flags, args)
-    rewards = import_rewards(flags.reward_funcs)
+    rewards = [find_plug_in("reward_funcs", name, {}) for name in flags.reward_funcs or ()]
     plan = plan_grpo(model, args, train, validation, reward_funcs=rewards, peft_config=options["peft_config"])
     if warmup.format_warmup_steps:
         check_warmup(warmup, args)
@@ -49,35 +52,34 @@ def train_grpo(argv: list[str]) -> None:
 
     require_vllm(args)
     if warmup.format_warmup_steps:
+        publisher(args).check_access()
         _say(args, f"Format warm-up: {warmup.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
         folder = warm_up_format(model, plan.train.examples, args, warmup, **options)
         _stop_if_terminated(folder is None, args)
         model, options["peft_config"] = str(folder), None
         args.model_init_kwargs.pop("revision", None)
-    trainer = TimeHCTrainer(model, rewards, args, train, validation, **options)
+    trainer = TimeHCTrainer(model, rewards, args, plan=plan, **options)
     before = demo.score(trainer) if demo else None
-    _train(trainer, plan, flags)
+    _train(trainer, flags)
     if demo and before:
         _say(args, demo.table(before, demo.score(trainer)))
 
 
 def train_sft(argv: list[str]) -> None:
     flags, model_flags, args = parse("sft", [ScriptFlags, ModelConfig, TimeHCSFTConfig], argv)
-    model, options = _resolve(flags, model_flags, args)
+    model, options = _resolve(model_flags, args)
     train, validation = _examples(flags, args)
     plan = plan_sft(model, args, train, validation, peft_config=options["peft_config"])
     starting_point(args, plan.record, args.resume_from_checkpoint)
     if flags.dry_run:
         _say(args, describe_sft(plan, args, model, options["peft_config"]))
     else:
-        _train(TimeHCSFTTrainer(model, args, train_dataset=train, eval_dataset=validation, **options), plan, flags)
+        _train(TimeHCSFTTrainer(model, args, plan=plan, **options), flags)
 
 
-def _resolve(script: ScriptFlags, flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
+def _resolve(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
     """Complete `args` from the flags. Returns the model's name, and the trainer's arguments for its adapter."""
     _use_every_core(args)
-    # The check of access to the Hub creates the repository.
-    args.push_to_hub = args.push_to_hub and not script.dry_run
     if flags.model_name_or_path is None:
         _say(args, f"No --model_name_or_path was given, so the model is {SMALL_MODEL}.")
     loading = {"revision": flags.model_revision, "attn_implementation": flags.attn_implementation, "dtype": flags.dtype}
@@ -105,9 +107,8 @@ def _examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Exampl
     return train, load_validation(held_out, columns) if held_out else None
 
 
-def _train(trainer: Any, plan: Plan, flags: ScriptFlags) -> None:
-    # The command's record also knows the data's name and the warm-up.
-    trainer.plan.record.update(plan.record, data=plan.record["data"] | {"name": flags.dataset_name})
+def _train(trainer: Any, flags: ScriptFlags) -> None:
+    trainer.plan.record["data"]["name"] = flags.dataset_name
     trainer.train()
     _stop_if_terminated(trainer.terminated, trainer.args)
     trainer.save_state()

@@ -14,6 +14,7 @@ from timehc_trl.data.mixture import QUOTAS, draw, in_seeded_order
 from timehc_trl.data.sources import SOURCES
 from timehc_trl.data.writing import write_examples
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import one_of
 from timehc_trl.task.example import Example
 
 SPLIT_METHODS = ("stories", "rows")
@@ -38,8 +39,7 @@ def prepare(
     names = _source_names([*sources, *never_trained])
     if not names:
         raise InputError(f"--sources is empty; choose from {', '.join(SOURCES)}")
-    if split not in SPLIT_METHODS:
-        raise InputError(f"--split is {split!r}; it must be one of {', '.join(SPLIT_METHODS)}")
+    split = one_of("--split", split, SPLIT_METHODS)
     if raw and not raw.is_dir():
         raise InputError(f"--data_dir {raw} is not a folder")
     _check_output(folder, overwrite)

@@ -1,23 +1,26 @@
-"""Controls: the same questions with the story's order, or the whole story, taken away."""
+"""Controls: the same questions about a story's twin, or about no story."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
-from timehc_trl.task.twins import shuffled_twin
+from timehc_trl.task.plug_ins import find_plug_in, plug_in_name
+from timehc_trl.task.twins import TWINS, Twin, draw_twin
 
-CONTROLS = ("shuffled", "no_story")
+CONTROLS: dict[str, Twin] = TWINS | {"no_story": lambda each, _: replace(each, story=[]) if each.story else None}
 
 
-def under_control(example: Example, control: str | None, seed: int) -> Example | None:
-    """The example as the model is shown it, or None where the control would change nothing.
-
-    Keeping those would dilute the gap: an unshuffled situation scores the same in both runs.
-    """
+def under_control(
+    examples: Sequence[Example], control: str | Twin | None, seed: int
+) -> tuple[str | None, dict[str, Example]]:
+    """The control's name, and by id what the model is shown. An example with no twin would dilute the gap."""
     if control is None:
-        return example
-    if control == "shuffled":
-        return shuffled_twin(example, seed)
-    if control == "no_story":
-        return replace(example, story=[]) if example.story else None
-    raise InputError(f"control is {control!r}; it must be one of {', '.join(CONTROLS)}")
+        return None, {example.id: example for example in examples}
+    twin, shown = find_plug_in("control", control, CONTROLS), {}
+    for example in examples:
+        if made := draw_twin(twin, example, seed):
+            if (made.answer, made.choices) != (example.answer, example.choices):
+                raise InputError(f"the control changes the answer or choices of {example.id!r}, by which it is scored")
+            shown[example.id] = replace(made, id=example.id)
+    return plug_in_name(control, CONTROLS), shown

@@ -1,5 +1,6 @@
 """Accuracy as an `evaluate` metric, for loops of your own. It needs no network."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import evaluate
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.judging import judge
 from timehc_trl.task.paradigms import get_paradigm
 
 Choices = Sequence[str] | None
@@ -53,13 +55,9 @@ class AnswerAccuracy(evaluate.Metric):
     ) -> dict[str, float]:
         if not predictions:
             raise InputError("there are no predictions to score")
-        parse = get_paradigm(paradigm).parse
-        correct = unparsed = 0
+        outcomes: Counter[str] = Counter()
         for reply, label, options in zip(predictions, references, choices, strict=True):
-            wanted = resolve_answer(label, options)
-            if wanted is None:
+            if resolve_answer(label, options) is None:
                 raise InputError(f"the reference {label!r} is empty, or none of its choices {options}")
-            answer = resolve_answer(parse(reply or "").answer, options)
-            correct += answer == wanted
-            unparsed += answer is None
-        return {"accuracy": correct / len(predictions), "unparsed": unparsed / len(predictions)}
+            outcomes[judge(reply or "", label, options, get_paradigm(paradigm)).outcome] += 1
+        return {"accuracy": outcomes["correct"] / len(predictions), "unparsed": outcomes["unparsed"] / len(predictions)}

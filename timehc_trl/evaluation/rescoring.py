@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from timehc_trl.errors import InputError
-from timehc_trl.evaluation.predictions import Prediction, judge, read_predictions, read_settings
+from timehc_trl.evaluation.predictions import Prediction, RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.run_folder import Evaluation, open_run
-from timehc_trl.task.paradigms import Paradigm, get_paradigm
+from timehc_trl.task.paradigms import get_paradigm
 
 
 def rescore(run_dir: str | Path, output_dir: str | Path | None = None, *, paradigm: str | None = None) -> Evaluation:
@@ -15,9 +15,9 @@ def rescore(run_dir: str | Path, output_dir: str | Path | None = None, *, paradi
     `paradigm` reads the replies as another paradigm would: "direct_sft" takes an untagged reply as the answer.
     """
     settings = read_settings(run_dir)
-    parser = get_paradigm(paradigm or settings.parsed_as or settings.paradigm)
+    parser = get_paradigm(paradigm) if paradigm else settings.parser
     settings = replace(settings, parsed_as=None if parser.name == settings.paradigm else parser.name)
-    predictions = [_judged_again(prediction, parser) for prediction in read_predictions(run_dir)]
+    predictions = [_judged_again(prediction, settings) for prediction in read_predictions(run_dir)]
     if not predictions:
         raise InputError(f"{run_dir} holds no predictions yet")
     evaluation = Evaluation.of(settings, predictions, {})
@@ -36,9 +36,6 @@ def rescore(run_dir: str | Path, output_dir: str | Path | None = None, *, paradi
     return evaluation
 
 
-def _judged_again(stored: Prediction, paradigm: Paradigm) -> Prediction:
-    attempts = [
-        judge(attempt.reply, attempt.tokens, attempt.finish_reason, stored.example, paradigm)
-        for attempt in stored.votes or stored.waits or [stored]
-    ]
-    return Prediction.from_attempts(attempts, stored.example, stored.split, forced=bool(stored.waits))
+def _judged_again(stored: Prediction, settings: RunSettings) -> Prediction:
+    replies = [(each.reply, each.tokens, each.finish_reason) for each in stored.votes or stored.waits or [stored]]
+    return Prediction.of(replies, (stored.example, stored.split), settings)

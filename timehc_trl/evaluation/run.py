@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,21 @@ from tqdm.auto import tqdm
 from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.controls import under_control
-from timehc_trl.evaluation.predictions import Prediction, RunSettings, judge
+from timehc_trl.evaluation.predictions import Prediction, RunSettings
 from timehc_trl.evaluation.run_folder import Evaluation, RunFolder, open_run
 from timehc_trl.evaluation.selection import Item, even_sample, fingerprint, load_items, source_name
 from timehc_trl.evaluation.subject import Subject
+from timehc_trl.ranges import check_ranges
 from timehc_trl.sampling.budget_forcing import CANNOT_WAIT, check_budget, force_budget
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, Sampler, SamplingSettings
+from timehc_trl.task.modes import Mode, find_modes
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
+from timehc_trl.task.twins import Twin
 
 logger = logging.getLogger(__name__)
 
 VOTING_TEMPERATURE = 1.0
 ANSWER_TOKENS = 64
-MOST_VOTES_OR_WAITS = 1024
 
 
 def evaluate_model(
@@ -38,7 +40,8 @@ def evaluate_model(
     limit: int | None = None,
     paradigm: str | None = None,
     system_prompt: str | None = None,
-    control: str | None = None,
+    modes: Sequence[str | Mode] | None = None,
+    control: str | Twin | None = None,
     votes: int = 1,
     waits: int = 0,
     answer_tokens: int | None = None,
@@ -66,16 +69,16 @@ def evaluate_model(
     _check_scaling(votes, waits, answer_tokens, sampling)
 
     sample = even_sample(load_items(examples, split, columns), limit, seed)
-    shown = {item.example.id: example for item in sample if (example := under_control(item.example, control, seed))}
+    control_name, shown = under_control([item.example for item in sample], control, seed)
     items = [item for item in sample if item.example.id in shown]
     if len(items) < len(sample):
-        lacking = "a story" if control == "no_story" else "an order to shuffle (situations, or a single event)"
+        lacking = "a story" if control_name == "no_story" else "a twin (as situations and single events do)"
         if not items:
-            raise InputError(f"the control {control} changes nothing, since every example lacks {lacking}")
+            raise InputError(f"the control {control_name} changes nothing, since every example lacks {lacking}")
         logger.warning("Leaving out %d of %d examples, which lack %s.", len(sample) - len(items), len(sample), lacking)
 
     subject = Subject.of(model, tokenizer, model_options)
-    prompter = subject.prompter(paradigm, system_prompt)
+    prompter = subject.prompter(paradigm, system_prompt, find_modes(modes))
     if waits:
         _check_can_wait(subject, prompter.paradigm)
     settings = RunSettings(
@@ -84,19 +87,17 @@ def evaluate_model(
         paradigm=prompter.paradigm.name,
         system_prompt=prompter.system_prompt,
         chat_template_kwargs=prompter.chat_template_kwargs,
+        modes=prompter.stored_modes,
         votes=votes,
         waits=waits,
         answer_tokens=answer_tokens,
-        control=control,
+        control=control_name,
         dataset_name=source_name(examples),
         limit=limit,
         examples=len(items),
         examples_fingerprint=fingerprint(items),
     )
-    requests = [
-        Request(example.id, prompter.messages(example), n=votes, chat_template_kwargs=prompter.chat_template_kwargs)
-        for example in shown.values()
-    ]
+    requests = [Request.about(example, prompter, n=votes) for example in shown.values()]
 
     with ExitStack() as stack:
         folder = None if output_dir is None else stack.enter_context(open_run(output_dir, settings))
@@ -168,9 +169,7 @@ class _Run:
                 self._folder.write_settings(self._settings)
 
     def _add(self, item: Item, completions: list[Completion]) -> Prediction:
-        paradigm = PARADIGMS[self._settings.paradigm]
-        attempts = [judge(each.text, each.tokens, each.finish_reason, item.example, paradigm) for each in completions]
-        prediction = Prediction.from_attempts(attempts, item.example, item.split, forced=self._settings.waits > 0)
+        prediction = Prediction.of(map(astuple, completions), item, self._settings)
         self.predictions[prediction.id] = prediction
         if self._folder:
             self._folder.append(prediction)
@@ -178,9 +177,7 @@ class _Run:
 
 
 def _check_scaling(votes: int, waits: int, answer_tokens: int | None, sampling: SamplingSettings) -> None:
-    for name, value, least in (("votes", votes, 1), ("waits", waits, 0)):
-        if not least <= value <= MOST_VOTES_OR_WAITS:
-            raise InputError(f"{name} is {value}; it must be from {least} to {MOST_VOTES_OR_WAITS}")
+    check_ranges(votes=votes, waits=waits)
     if votes > 1 and waits:
         raise InputError("votes and waits are two experiments; give each its own run")
     if votes > 1 and (sampling.temperature == 0 or sampling.top_k == 1):

@@ -1,7 +1,7 @@
 """An accuracy with what is needed to read it: its interval, chance, the best shortcut, and how the replies ended."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
@@ -10,16 +10,19 @@ from numpy.typing import NDArray
 
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import accuracy_interval, codes_of
-from timehc_trl.evaluation.predictions import OUTCOMES, Prediction
+from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.shortcuts import Baselines, Rows
 from timehc_trl.sampling.voting import majority
-from timehc_trl.task.replies import MODES
+from timehc_trl.task.judging import OUTCOMES
+from timehc_trl.task.modes import MALFORMED, MODES
 
 Key = TypeVar("Key", bound=Hashable)
 Scores = dict[str, Any]
 
-MALFORMED = "malformed"
-REPLY_FORMS = (*MODES, MALFORMED)
+
+def reply_forms(used: Iterable[str | None]) -> list[str]:
+    """The paper's modes, any others that were used, and last the malformed replies."""
+    return [*MODES, *sorted({form for form in used if form} - {*MODES, MALFORMED}), MALFORMED]
 
 
 def summarize(predictions: Sequence[Prediction]) -> dict[str, Any]:
@@ -40,7 +43,8 @@ class Scorer:
         self.correct = np.array([prediction.correct for prediction in self.predictions], dtype=int)
         self.stories = codes_of((example.source, example.story_id) for example in self.examples)
         self._outcomes = np.array([OUTCOMES.index(each.outcome) for each in self.predictions])
-        self._forms = np.array([REPLY_FORMS.index(each.mode or MALFORMED) for each in self.predictions])
+        self._form_names = reply_forms(each.mode for each in self.predictions)
+        self._forms = np.array([self._form_names.index(each.mode or MALFORMED) for each in self.predictions])
         self._tokens = np.array([each.tokens for each in self.predictions], dtype=float)
 
     @cached_property
@@ -98,14 +102,14 @@ class Scorer:
     def scores(self, rows: Rows) -> Scores:
         """Shares run from 0 to 1. `pairs`, `vote_curve`, `wait_curve` and `wait_flips` appear where they apply."""
         outcomes = np.bincount(self._outcomes[rows], minlength=len(OUTCOMES))
-        forms = np.bincount(self._forms[rows], minlength=len(REPLY_FORMS)) / len(rows)
+        forms = np.bincount(self._forms[rows], minlength=len(self._form_names)) / len(rows)
         scores = {
             **_accuracy(self.correct[rows], self.stories[rows]),
             "stories": len(np.unique(self.stories[rows])),
             "chance": self.baselines.chance(rows),
             "shortcut": self.baselines.best(rows)._asdict(),
             "outcomes": dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
-            "modes": dict(zip(REPLY_FORMS, forms.tolist(), strict=True)),
+            "modes": dict(zip(self._form_names, forms.tolist(), strict=True)),
             "mean_tokens": _mean_tokens(self._tokens[rows]),
         }
         if pairs := self._pairs(rows):

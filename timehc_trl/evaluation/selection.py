@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from timehc_trl.data.loading import DataSource, has_split, load_examples
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
 from timehc_trl.store.journal import encode_row
 from timehc_trl.task.example import Example
 
@@ -46,8 +47,7 @@ def even_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Ite
     """
     if limit is None:
         return list(items)
-    if limit < 1:
-        raise InputError(f"limit is {limit}; it must be at least 1")
+    check_ranges(limit=limit)
     groups: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for example, _ in items:
         key: tuple[str, ...] = (example.story_id, example.question) if example.order_pair else (example.id,)

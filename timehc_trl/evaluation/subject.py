@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -12,6 +12,7 @@ from timehc_trl.sampling.backends import load_sampler
 from timehc_trl.sampling.checkpoint import Checkpoint, trained_prompter
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Sampler
+from timehc_trl.task.modes import Mode
 from timehc_trl.task.prompts import Prompter
 
 logger = logging.getLogger(__name__)
@@ -74,15 +75,15 @@ class Subject:
             trained_with = trained_prompter(model.name_or_path) if model.name_or_path else None
         return cls(identity, lambda: TransformersSampler(model, tokenizer, batch_size), True, True, trained_with)
 
-    def prompter(self, paradigm: str | None, system_prompt: str | None) -> Prompter:
+    def prompter(self, paradigm: str | None, system_prompt: str | None, modes: Sequence[Mode]) -> Prompter:
         """What was asked for; failing that, what the checkpoint was trained with; failing that, the default."""
         own = self.trained_with
         if own is None:
-            return Prompter.named(paradigm or DEFAULT_PARADIGM, system_prompt)
-        if paradigm in (None, own.paradigm.name):
-            chosen = own if system_prompt is None else Prompter(own.paradigm, system_prompt)
+            return Prompter.named(paradigm or DEFAULT_PARADIGM, system_prompt, modes)
+        if paradigm in (None, own.paradigm.name) and not modes:
+            chosen = own if system_prompt is None else replace(own, system_prompt=system_prompt)
         else:
-            chosen = Prompter.named(str(paradigm), system_prompt)
+            chosen = Prompter.named(paradigm or own.paradigm.name, system_prompt, modes)
         if chosen.system_prompt != own.system_prompt:
             logger.warning("The model was trained with another prompt (%s) than it is given now.", own.paradigm.name)
         return replace(chosen, chat_template_kwargs=own.chat_template_kwargs)

@@ -12,13 +12,12 @@ from timehc_trl.store.markdown import card, code_block, table, text
 from timehc_trl.store.names import hub_id
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import question_text
-from timehc_trl.task.replies import write_reply
 
 _MAIN_SETTINGS = (
     *("learning_rate", "num_train_epochs", "max_steps", "prompts_per_step", "num_generations", "beta", "temperature"),
     *("max_prompt_length", "max_completion_length", "max_length", "seed"),
 )
-_TEMPORAL_SETTINGS = ("temporal_mode", "temporal_alpha", "temporal_mu")
+_TEMPORAL_SETTINGS = ("twin", "make_twin", "temporal_mode", "temporal_alpha", "temporal_mu")
 _EXAMPLE = Example(
     id="card",
     story=["Mira put the ticket in the drawer.", "Mira left the office.", "Tom moved the ticket to the folder."],
@@ -99,7 +98,7 @@ def _method(run: FinishedRun) -> str:
 
 
 def _prompt(run: FinishedRun) -> list[str]:
-    system_prompt, modes = run.prompter.system_prompt, run.prompter.paradigm.modes
+    system_prompt, modes = run.prompter.system_prompt, run.prompter.paradigm.reply_modes
     blocks = ["## Prompt"]
     if system_prompt:
         blocks += ["It was trained with exactly this system prompt:", code_block(system_prompt)]
@@ -107,7 +106,7 @@ def _prompt(run: FinishedRun) -> list[str]:
         blocks.append("It was trained with no system prompt.")
     if not modes:
         return [*blocks, "It was taught to reply with the answer alone."]
-    formats = "\n".join(write_reply(mode, "...", "...").replace("\n", "") for mode in modes)
+    formats = "\n".join(mode.write("...", "...").replace("\n", "") for mode in modes)
     return [
         *blocks,
         f"It was asked to reply in {'one of these forms' if modes[1:] else 'this form'}:",
@@ -154,6 +153,8 @@ def _settings(run: FinishedRun) -> list[str]:
     names = _MAIN_SETTINGS + (_TEMPORAL_SETTINGS if run.prompter.paradigm.rewards_order else ())
     overruled = "max_steps" if settings.get("max_steps", -1) == -1 else "num_train_epochs"
     rows = [[name, text(settings[name])] for name in names if settings.get(name) is not None and name != overruled]
+    if modes := run.prompter.stored_modes:
+        rows.append(["modes", text(", ".join(mode["name"] for mode in modes))])
     versions = ", ".join(text(f"{package} {version}") for package, version in run.record["versions"].items())
     return [
         "## Settings",

@@ -13,8 +13,9 @@ from timehc_trl.hub.finished_run import FinishedRun
 from timehc_trl.hub.model_card import model_card
 from timehc_trl.hub.results import read_results
 from timehc_trl.hub.upload import Files, check_push_access, commit, naming_the_retry
-from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, read_config
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint
 from timehc_trl.store.names import hub_id, public_name
+from timehc_trl.store.records import read_json
 from timehc_trl.task.prompts import PROMPT_FILE
 from timehc_trl.training.run_record import RUN_FILE
 
@@ -100,7 +101,7 @@ def _collect(folder: Path, patterns: Sequence[str], base_model: str | None) -> d
 
 
 def _without_paths(file: Path, base_model: str | None) -> Path | bytes:
-    config = read_config(file)
+    config = read_json(file)
     public = {key: public_name(config[key]) for key in _PATH_KEYS if isinstance(config.get(key), str)}
     if base_model and file.name == ADAPTER_CONFIG:
         public["base_model_name_or_path"] = base_model
@@ -110,26 +111,22 @@ def _without_paths(file: Path, base_model: str | None) -> Path | bytes:
 def _check_weights(folder: Path, files: Files) -> None:
     if not any(fnmatchcase(name, pattern) for name in files for pattern in _WEIGHTS):
         raise InputError(f"{folder} holds no weights; did the run finish?")
-    shards = read_config(folder / _SHARD_INDEX).get("weight_map", {}).values() if _SHARD_INDEX in files else ()
+    shards = read_json(folder / _SHARD_INDEX).get("weight_map", {}).values() if _SHARD_INDEX in files else ()
     if missing := sorted(set(shards) - set(files)):
         raise InputError(f"{folder} lacks {missing[0]}, which {_SHARD_INDEX} names")
 
 
 def _adapter_base(adapter: Path) -> str:
-    return read_config(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
+    return read_json(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
 
 
 def _merge(adapter: Path, destination: Path, base_model: str | None) -> None:
-    import torch
-    from peft import PeftModel
-    from transformers import AutoModelForCausalLM
-
     trained_on = _adapter_base(adapter)
     source = trained_on if Path(trained_on).is_dir() else base_model or trained_on
     revision = FinishedRun.read(adapter).record["settings"].get("revision") if source == trained_on else None
     # In bfloat16, the small updates that GRPO makes would be rounded away as they are added.
-    base = AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=torch.float32)
-    merged = PeftModel.from_pretrained(base, str(adapter), torch_device="cpu").merge_and_unload(safe_merge=True)
+    checkpoint = Checkpoint(source, revision, adapter / ADAPTER_CONFIG, adapter)
+    merged = checkpoint.load_model({"dtype": "float32"}, torch_device="cpu").merge_and_unload(safe_merge=True)
     merged.save_pretrained(destination)
 
 

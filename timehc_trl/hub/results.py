@@ -1,7 +1,6 @@
 """Scores for a model card, from the summaries that `timehc eval` writes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,8 @@ from timehc_trl.store.markdown import table, text
 from timehc_trl.store.names import public_name
 from timehc_trl.store.records import open_record
 
-
-@dataclass(frozen=True)
-class Result:
-    """One evaluation's score on one source. Shares run from 0 to 1."""
-
-    source: str
-    dataset: str
-    conditions: str
-    n: int
-    accuracy: float
-    interval: tuple[float, float]
-    chance: float | None
-    shortcut: float
-    shortcut_rule: str
-    unanswered: int
+Result = tuple[list[str], EvalResult]
+"""One evaluation's score on one source: its row of the card's table, and its entry in the Hub's index."""
 
 
 def read_results(evaluations: Sequence[str | Path], run: FinishedRun, repo_id: str | None = None) -> list[Result]:
@@ -47,41 +33,18 @@ def read_results(evaluations: Sequence[str | Path], run: FinishedRun, repo_id: s
 
 
 def model_index(name: str, results: Sequence[Result]) -> list[dict[str, Any]]:
-    entries = [
-        EvalResult(
-            task_type="text-generation",
-            dataset_type=result.source,
-            dataset_name=source_name(result.source),
-            dataset_config=result.dataset,
-            metric_type="accuracy",
-            metric_name=f"Accuracy, % ({result.conditions}; n = {result.n})",
-            metric_value=round(100 * result.accuracy, 1),
-        )
-        for result in results
-    ]
-    return eval_results_to_model_index(name, entries) if entries else []
+    return eval_results_to_model_index(name, [entry for _, entry in results]) if results else []
 
 
 def results_section(results: Sequence[Result]) -> list[str]:
     if not results:
         return ["## Evaluation", "No evaluation is attached to this card."]
     header = ["Source", "Data", "Conditions", "n", "Accuracy", "95% interval", "Chance", "Best shortcut", "No answer"]
-    rows = [
-        [
-            *(text(source_name(each.source)), text(each.dataset), text(each.conditions), f"{each.n:,}"),
-            f"{each.accuracy:.1%}",
-            "{:.1%} to {:.1%}".format(*each.interval),
-            "unknown" if each.chance is None else f"{each.chance:.1%}",
-            f"{each.shortcut:.1%} ({text(each.shortcut_rule)})",
-            f"{each.unanswered:,}",
-        ]
-        for each in results
-    ]
     note = (
         "A shortcut is a fixed rule that ignores the story's logic, so only accuracy above it is evidence of reasoning."
         " Replies with no answer count as wrong. The paper's own figures are from other, unreleased splits."
     )
-    return ["## Evaluation", table(header, rows), note]
+    return ["## Evaluation", table(header, [row for row, _ in results]), note]
 
 
 def _check(summary: dict[str, Any], file: Path, run: FinishedRun, repo_id: str | None) -> None:
@@ -102,18 +65,22 @@ def _result(source: str, summary: dict[str, Any], run: FinishedRun) -> Result:
     settings, scores = summary["settings"], summary["by_source"][source]
     dataset = public_name(settings.get("dataset_name") or "") or "unnamed"
     splits = " or ".join(summary.get("by_split", ()))
-    low, high = map(float, scores["interval"])
-    return Result(
-        source=source,
-        dataset=f"{dataset} ({splits})" if splits else dataset,
-        conditions=_conditions(settings, run),
-        n=int(scores["n"]),
-        accuracy=float(scores["accuracy"]),
-        interval=(low, high),
-        chance=None if scores["chance"] is None else float(scores["chance"]),
-        shortcut=float(scores["shortcut"]["accuracy"]),
-        shortcut_rule=scores["shortcut"]["rule"],
-        unanswered=int(scores["outcomes"]["unparsed"] + scores["outcomes"]["cut_off"]),
+    dataset, conditions = f"{dataset} ({splits})" if splits else dataset, _conditions(settings, run)
+    row = [
+        *(text(source_name(source)), text(dataset), text(conditions), f"{scores['n']:,}", f"{scores['accuracy']:.1%}"),
+        "{:.1%} to {:.1%}".format(*scores["interval"]),
+        "unknown" if scores["chance"] is None else f"{scores['chance']:.1%}",
+        f"{scores['shortcut']['accuracy']:.1%} ({text(scores['shortcut']['rule'])})",
+        f"{scores['outcomes']['unparsed'] + scores['outcomes']['cut_off']:,}",
+    ]
+    return row, EvalResult(
+        task_type="text-generation",
+        dataset_type=source,
+        dataset_name=source_name(source),
+        dataset_config=dataset,
+        metric_type="accuracy",
+        metric_name=f"Accuracy, % ({conditions}; n = {scores['n']})",
+        metric_value=round(100 * scores["accuracy"], 1),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, Sampler, SamplingSettings
 
 OPEN_REASONING = "<think>\n"
@@ -32,8 +33,7 @@ class _Chain:
 
 
 def check_budget(waits: int, answer_tokens: int, max_new_tokens: int) -> None:
-    if answer_tokens < 1:
-        raise InputError(f"answer_tokens is {answer_tokens}; it must be at least 1")
+    check_ranges(answer_tokens=answer_tokens)
     if max_new_tokens - answer_tokens <= waits:
         raise InputError(
             f"max_new_tokens ({max_new_tokens}) less answer_tokens ({answer_tokens}) leaves no room for {waits} wait(s)"

@@ -1,15 +1,14 @@
-"""From requests to token ids and back. Both local backends use it, so they see and return the same text."""
+"""From requests to token ids and back. Training and both local backends use it, so they see the same text."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jinja2 import TemplateError
-
 from timehc_trl.errors import InputError
-from timehc_trl.sampling.checkpoint import Checkpoint, find_file, read_config
+from timehc_trl.sampling.checkpoint import Checkpoint, find_file, load_tokenizer
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
+from timehc_trl.store.records import read_json
 from timehc_trl.task.replies import prefilled_tag
 
 _TOKENIZED_AT_ONCE = 1024
@@ -29,37 +28,28 @@ class Prompt:
 
 
 class ChatCodec:
-    def __init__(self, tokenizer: Any, config: Any, end_of_turn: int | list[int] | None) -> None:
+    def __init__(self, tokenizer: Any, config: Any = None, end_of_turn: int | Collection[int] | None = None) -> None:
         """`end_of_turn` is the generation config's `eos_token_id`, the one value taken from it."""
-        if not tokenizer.chat_template:
-            raise InputError(f"the tokenizer of {tokenizer.name_or_path} has no chat template; use an instruct model")
+        if not getattr(tokenizer, "chat_template", None):
+            raise InputError(f"{tokenizer.name_or_path or 'the tokenizer'} has no chat template; use an instruct model")
         self.tokenizer = tokenizer
-        self.context: int | None = getattr(config.get_text_config(), "max_position_embeddings", None)
+        self.context: int | None = config and getattr(config.get_text_config(), "max_position_embeddings", None)
         self.window = 0
         """How many tokens a sequence may reach: what the prepared prompts need, within the model's context."""
-        listed = end_of_turn if isinstance(end_of_turn, list) else [end_of_turn]
+        listed = end_of_turn if isinstance(end_of_turn, Collection) else [end_of_turn]
         self.end_ids = {token for token in [*listed, tokenizer.eos_token_id] if token is not None}
         self._prepared: dict[str, tuple[Request, Prompt]] = {}
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, trust_remote_code: bool) -> "ChatCodec":
-        from transformers import AutoConfig, AutoTokenizer
-
-        name, revision = checkpoint.tokenizer
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
-            config = AutoConfig.from_pretrained(
-                checkpoint.weights, revision=checkpoint.revision, trust_remote_code=trust_remote_code
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot load {name}: {error}") from error
+    def of(cls, checkpoint: Checkpoint) -> "ChatCodec":
         generation = find_file(checkpoint.weights, "generation_config.json", checkpoint.revision)
-        stored = read_config(generation or checkpoint.config_file)
-        return cls(tokenizer, config, stored.get("eos_token_id"))
+        stored = read_json(generation or checkpoint.config_file)
+        tokenizer = load_tokenizer(*checkpoint.tokenizer, trust_remote_code=checkpoint.trust_remote_code)
+        return cls(tokenizer, checkpoint.load_config(), stored.get("eos_token_id"))
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
         """Tokenise ahead and set `window`. A prompt is never cut, so one that does not fit is an error."""
-        prompts = self._encode_all(requests, settings)
+        prompts = self.prompts(requests, settings.max_new_tokens)
         self._prepared = {request.id: (request, prompt) for request, prompt in zip(requests, prompts, strict=True)}
         needs = [len(prompt.ids) + prompt.limit for prompt in prompts]
         most = max(needs, default=0)
@@ -77,14 +67,11 @@ class ChatCodec:
 
     def encode(self, requests: Sequence[Request], settings: SamplingSettings) -> list[Prompt]:
         """Each prompt's `limit` is cut to what the window leaves, which may be 0."""
-        known = [self._prepared.get(request.id) for request in requests]
-        ready = [
-            each[1] if each and each[0] == request else None for each, request in zip(known, requests, strict=True)
-        ]
-        fresh = iter(self._encode_all([each for each, had in zip(requests, ready, strict=True) if not had], settings))
+        fresh = [request for request in requests if self._prepared.get(request.id, (None,))[0] != request]
+        encoded = dict(zip(map(id, fresh), self.prompts(fresh), strict=True))
         prompts = []
-        for request, had in zip(requests, ready, strict=True):
-            prompt = had or next(fresh)
+        for request in requests:
+            prompt = encoded.get(id(request)) or self._prepared[request.id][1]
             limit = min(request.max_new_tokens or settings.max_new_tokens, self.window - len(prompt.ids))
             prompts.append(replace(prompt, limit=max(limit, 0)))
         return prompts
@@ -108,26 +95,30 @@ class ChatCodec:
         # Some models' <think> and <answer> are special tokens.
         return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
 
-    def _encode_all(self, requests: Sequence[Request], settings: SamplingSettings) -> list[Prompt]:
+    def prompts(self, requests: Sequence[Request], max_new_tokens: int = 0) -> list[Prompt]:
         prompts = []
         for first in range(0, len(requests), _TOKENIZED_AT_ONCE):
             chunk = requests[first : first + _TOKENIZED_AT_ONCE]
-            texts, starts = zip(*map(self._render, chunk), strict=True)
-            # The template has written any BOS already.
-            rows = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+            texts, starts = zip(*map(self.render, chunk), strict=True)
             prompts += [
-                Prompt(array("i", ids), start, request.stop, request.max_new_tokens or settings.max_new_tokens)
-                for request, ids, start in zip(chunk, rows, starts, strict=True)
+                Prompt(array("i", ids), start, request.stop, request.max_new_tokens or max_new_tokens)
+                for request, ids, start in zip(chunk, self.tokenize(texts), starts, strict=True)
             ]
         return prompts
 
-    def _render(self, request: Request) -> tuple[str, str]:
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """The template has written any BOS already."""
+        return self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+
+    def render(self, request: Request) -> tuple[str, str]:
+        """The text that the model continues, and the end of it that belongs to the reply."""
         try:
             text = self.tokenizer.apply_chat_template(
                 request.messages, tokenize=False, add_generation_prompt=True, **request.chat_template_kwargs
             )
-        except TemplateError as error:
-            raise InputError(f"the model's chat template refuses the prompt of {request.id!r}: {error}") from error
+        except Exception as error:  # A template raises whatever its author chose.
+            hint = "; if it takes no system message, pass an empty system_prompt" * (len(request.messages) > 1)
+            raise InputError(f"the chat template refuses the prompt of {request.id!r} ({error}){hint}") from error
         prefill = prefilled_tag(text)
         start = request.prefix or prefill
         return text.removesuffix(prefill) + start, start

@@ -1,15 +1,17 @@
-"""The files of a model, whether it is a local folder or a Hub id, a full checkpoint or a LoRA adapter."""
+"""The one loader of models: from a local folder or a Hub id, a full checkpoint or a LoRA adapter."""
 
 import hashlib
-import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+from safetensors import SafetensorError
 
 from timehc_trl.errors import InputError
+from timehc_trl.store.records import read_json
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -31,20 +33,10 @@ def find_file(model_name_or_path: str, name: str, revision: str | None = None) -
         raise InputError(f"{model_name_or_path} is not a folder, nor a model that the Hub serves: {error}") from error
 
 
-def read_config(file: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{file} is not a JSON object: {error}") from error
-
-
 def trained_prompter(model_name_or_path: str, revision: str | None = None) -> Prompter | None:
     """The prompt that a checkpoint of ours was trained with, or None for any other model."""
     file = find_file(model_name_or_path, PROMPT_FILE, revision)
-    try:
-        return Prompter.load(file) if file else None
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{file} does not hold a prompt: {error!r}") from error
+    return Prompter.load(file) if file else None
 
 
 @dataclass(frozen=True)
@@ -55,15 +47,18 @@ class Checkpoint:
     revision: str | None
     config_file: Path
     adapter: Path | None = None
+    trust_remote_code: bool = False
 
     @classmethod
-    def find(cls, model_name_or_path: str, revision: str | None = None) -> "Checkpoint":
+    def find(
+        cls, model_name_or_path: str, revision: str | None = None, trust_remote_code: bool = False
+    ) -> "Checkpoint":
         if adapter_config := find_file(model_name_or_path, ADAPTER_CONFIG, revision):
             if not Path(model_name_or_path).is_dir():
                 snapshot_download(model_name_or_path, revision=revision, ignore_patterns="*/*")
-            return cls._under_adapter(adapter_config)
+            return cls._under_adapter(adapter_config, trust_remote_code)
         if config := find_file(model_name_or_path, "config.json", revision):
-            return cls(model_name_or_path, revision, config)
+            return cls(model_name_or_path, revision, config, None, trust_remote_code)
         if not Path(model_name_or_path).is_dir():
             raise InputError(f"{model_name_or_path} is not a folder, and no such model is on the Hub or in its cache")
         inside = sorted(folder.name for folder in Path(model_name_or_path).glob("checkpoint-*"))
@@ -71,8 +66,8 @@ class Checkpoint:
         raise InputError(f"{model_name_or_path} holds neither config.json nor {ADAPTER_CONFIG}{hint}")
 
     @classmethod
-    def _under_adapter(cls, adapter_config: Path) -> "Checkpoint":
-        record = read_config(adapter_config)
+    def _under_adapter(cls, adapter_config: Path, trust_remote_code: bool) -> "Checkpoint":
+        record = read_json(adapter_config)
         base, revision = record.get("base_model_name_or_path") or "", record.get("revision")
         try:
             config = find_file(base, "config.json", revision) if base else None
@@ -80,7 +75,7 @@ class Checkpoint:
             config = None
         if config is None:
             raise InputError(f"cannot find the adapter's base model {base!r}; correct it in {adapter_config}")
-        return cls(base, revision, config, adapter_config.parent)
+        return cls(base, revision, config, adapter_config.parent, trust_remote_code)
 
     @property
     def tokenizer(self) -> tuple[str, str | None]:
@@ -88,6 +83,20 @@ class Checkpoint:
         if self.adapter and (self.adapter / "tokenizer_config.json").is_file():
             return str(self.adapter), None
         return self.weights, self.revision
+
+    def load_config(self) -> Any:
+        """The architecture, which for an adapter is its base's."""
+        return _load("AutoConfig", self.weights, revision=self.revision, trust_remote_code=self.trust_remote_code)
+
+    def load_model(self, options: Mapping[str, Any], **adapter_options: Any) -> Any:
+        """With its adapter on, if it has one. `options` go to transformers, and the others to PEFT."""
+        options = {"trust_remote_code": self.trust_remote_code, **options, "revision": self.revision}
+        model = _load("AutoModelForCausalLM", self.weights, **options)
+        if not self.adapter:
+            return model
+        from peft import PeftModel
+
+        return PeftModel.from_pretrained(model, str(self.adapter), **adapter_options)
 
     def fingerprint(self) -> str:
         """Changes when the weights do, as when training goes on in the same folder, and survives a copy."""
@@ -97,6 +106,19 @@ class Checkpoint:
         if self.adapter:
             parts.append(_sampled_digest(self.adapter))
         return "+".join(parts)
+
+
+def load_tokenizer(name: str, revision: str | None = None, **options: Any) -> Any:
+    return _load("AutoTokenizer", name, revision=revision, **options)
+
+
+def _load(auto_class: str, name: str, **options: Any) -> Any:
+    import transformers
+
+    try:
+        return getattr(transformers, auto_class).from_pretrained(name, **options)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from error
 
 
 def _sampled_digest(folder: Path) -> str:

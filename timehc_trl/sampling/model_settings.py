@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_keywords, check_ranges
 
 BACKENDS = ("transformers", "vllm", "openai")
 DTYPES = ("auto", "float32", "bfloat16", "float16")
@@ -37,17 +38,8 @@ class ModelSettings:
     def __post_init__(self) -> None:
         if not self.model_name_or_path.strip():
             raise InputError("model_name_or_path is empty")
-        if self.backend not in (None, *BACKENDS):
-            raise InputError(f"backend is {self.backend!r}; it must be one of {', '.join(BACKENDS)}")
-        if self.dtype not in DTYPES:
-            raise InputError(f"dtype is {self.dtype!r}; it must be one of {', '.join(DTYPES)}")
-        for name in ("batch_size", "tensor_parallel_size", "concurrency", "timeout"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"{name} is {getattr(self, name)}; it must be above 0")
-        if self.max_retries < 0:
-            raise InputError(f"max_retries is {self.max_retries}; it must be 0 or more")
-        if not 0 < self.gpu_memory_utilization <= 1:
-            raise InputError(f"gpu_memory_utilization is {self.gpu_memory_utilization}; it must be in (0, 1]")
+        check_ranges(**vars(self))
+        check_keywords(self, {"dtype": " ".join(DTYPES)} | ({"backend": " ".join(BACKENDS)} if self.backend else {}))
         if self.backend not in (None, "openai") and (self.base_url or self.extra_body):
             raise InputError(f"base_url and extra_body are for the openai backend, not {self.backend}")
         if self.base_url is not None:

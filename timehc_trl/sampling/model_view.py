@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-import shutil
-import tempfile
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from huggingface_hub import cached_assets_path, snapshot_download
 
-from timehc_trl.sampling.checkpoint import find_file, read_config
+from timehc_trl.sampling.checkpoint import find_file
+from timehc_trl.store.records import read_json, write_json
 
 _KEY = "dual_chunk_attention_config"
 # vLLM reads this file into the same key.
@@ -22,14 +23,13 @@ def without_dual_chunk_attention(model_name_or_path: str, revision: str | None =
     in the Hugging Face assets cache, is the same for every caller, and appears whole or not at all.
     """
     config_file = find_file(model_name_or_path, "config.json", revision)
-    config = read_config(config_file) if config_file else {}
+    config = read_json(config_file) if config_file else {}
     if _KEY not in config:
         return model_name_or_path
     del config[_KEY]
     is_local = Path(model_name_or_path).is_dir()
-    source = Path(
-        model_name_or_path if is_local else snapshot_download(model_name_or_path, revision=revision)
-    ).resolve()
+    folder = model_name_or_path if is_local else snapshot_download(model_name_or_path, revision=revision)
+    source = Path(folder).resolve()
     names = sorted(entry.name for entry in source.iterdir() if entry.name not in ("config.json", _SPARSE_CONFIG))
     digest = hashlib.sha256(json.dumps([str(source), names, config]).encode()).hexdigest()[:16]
     view = cached_assets_path("timehc-trl", "model-views", digest) / (source.name if is_local else "model")
@@ -39,15 +39,11 @@ def without_dual_chunk_attention(model_name_or_path: str, revision: str | None =
 
 
 def _build(view: Path, source: Path, names: list[str], config: dict[str, object]) -> None:
-    draft = Path(tempfile.mkdtemp(dir=view.parent))
-    try:
+    with TemporaryDirectory(dir=view.parent) as scratch:
+        (draft := Path(scratch) / "view").mkdir()
         for name in names:
             (draft / name).symlink_to(source / name)
-        (draft / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-        draft.chmod(view.parent.stat().st_mode)
-        draft.rename(view)
-    except OSError:
-        shutil.rmtree(draft)
+        write_json(draft / "config.json", config)
         # Another process may have finished first, which is as good.
-        if not (view / "config.json").is_file():
-            raise
+        with suppress(OSError):
+            draft.rename(view)

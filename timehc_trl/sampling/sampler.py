@@ -1,13 +1,13 @@
 """What every backend is asked, and what it answers."""
 
 import hashlib
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from timehc_trl.errors import InputError
-from timehc_trl.task.prompts import Messages
+from timehc_trl.ranges import check_ranges
+from timehc_trl.task.example import Example
+from timehc_trl.task.prompts import Messages, Prompter
 
 FinishReason = Literal["stop", "length", "stop_string", "budget", "answer_length"]
 """The last two come from budget forcing: the reasoning spent its budget, or the answer outran its reserve."""
@@ -26,14 +26,7 @@ class SamplingSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.max_new_tokens < 1:
-            raise InputError(f"max_new_tokens is {self.max_new_tokens}; it must be at least 1")
-        if not 0 <= self.temperature < math.inf:
-            raise InputError(f"temperature is {self.temperature}; it must be 0 (greedy) or more")
-        if not 0 < self.top_p <= 1:
-            raise InputError(f"top_p is {self.top_p}; it must be above 0 and at most 1")
-        if self.top_k < 0:
-            raise InputError(f"top_k is {self.top_k}; it must be 0 (off) or more")
+        check_ranges(**vars(self))
 
     def seed_for(self, *labels: object) -> int:
         """A seed that depends on the labels alone, so that a resumed run draws what an unbroken one would."""
@@ -55,6 +48,12 @@ class Request:
     max_new_tokens: int | None = None
     """None takes the settings' limit."""
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def about(cls, example: Example, prompter: Prompter, **options: Any) -> "Request":
+        return cls(
+            example.id, prompter.messages(example), chat_template_kwargs=prompter.chat_template_kwargs, **options
+        )
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any, get_args
 
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
-from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, read_config
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
 from timehc_trl.sampling.sampler import Request, Result, SamplingSettings
+from timehc_trl.store.records import read_json
 
 # Several times what the engine runs at once, yet the first rows reach the disk before the last prompt is queued.
 _QUEUED_REQUESTS = 4096
@@ -22,8 +23,8 @@ class VllmSampler:
 
     def __init__(self, model: ModelSettings) -> None:
         self._settings = model
-        self._checkpoint = Checkpoint.find(model.model_name_or_path, model.model_revision)
-        self._codec = ChatCodec.of(self._checkpoint, model.trust_remote_code)
+        self._checkpoint = Checkpoint.find(model.model_name_or_path, model.model_revision, model.trust_remote_code)
+        self._codec = ChatCodec.of(self._checkpoint)
         self._lora_rank = _lora_rank(self._checkpoint.adapter) if self._checkpoint.adapter else None
         self._request_ids = count()
         self.llm: Any = None
@@ -143,7 +144,7 @@ class VllmSampler:
 
 
 def _lora_rank(adapter: Path) -> int:
-    config = read_config(adapter / ADAPTER_CONFIG)
+    config = read_json(adapter / ADAPTER_CONFIG)
     beyond_vllm = [
         name for name in ("use_dora", "modules_to_save", "rank_pattern", "alpha_pattern") if config.get(name)
     ]

@@ -1,19 +1,21 @@
 """From an example to chat messages, and the record of how a checkpoint was prompted."""
 
-import json
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.errors import InputError
+from timehc_trl.store.records import open_record, write_json
 from timehc_trl.task.example import LETTERS, Example
 from timehc_trl.task.line_numbers import without_line_numbers
-from timehc_trl.task.paradigms import Paradigm, get_paradigm
+from timehc_trl.task.modes import Mode
+from timehc_trl.task.paradigms import PARADIGMS, Paradigm, get_paradigm
 
 Messages = list[dict[str, str]]
 
 PROMPT_FILE = "timehc_prompt.json"
-PROMPT_FORMAT_VERSION = 1
+PROMPT_FORMAT_VERSION = 2
+"""Version 2 adds `modes`. A model with the usual ones is saved as version 1, which older releases read."""
 
 
 def question_text(example: Example) -> str:
@@ -39,10 +41,15 @@ class Prompter:
     """A template's own switches, such as Qwen3's `enable_thinking`."""
 
     @classmethod
-    def named(cls, paradigm: str, system_prompt: str | None = None) -> "Prompter":
+    def named(cls, paradigm: str, system_prompt: str | None = None, modes: Sequence[Mode] = ()) -> "Prompter":
         """None takes the paradigm's own system prompt; "" sends none."""
-        found = get_paradigm(paradigm)
+        found = get_paradigm(paradigm, modes=modes)
         return cls(found, found.system_prompt if system_prompt is None else system_prompt)
+
+    @property
+    def stored_modes(self) -> list[dict[str, str]]:
+        """The modes as rows of data, or none if they are the paradigm's usual ones."""
+        return [] if self.paradigm in PARADIGMS.values() else [asdict(mode) for mode in self.paradigm.reply_modes]
 
     def messages(self, example: Example) -> Messages:
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
@@ -50,18 +57,17 @@ class Prompter:
 
     def save(self, folder: str | Path) -> None:
         record = {
-            "format_version": PROMPT_FORMAT_VERSION,
+            "format_version": PROMPT_FORMAT_VERSION if self.stored_modes else 1,
             "paradigm": self.paradigm.name,
             "system_prompt": self.system_prompt,
             "chat_template_kwargs": self.chat_template_kwargs,
         }
-        (Path(folder) / PROMPT_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        write_json(Path(folder) / PROMPT_FILE, record | ({"modes": self.stored_modes} if self.stored_modes else {}))
 
     @classmethod
     def load(cls, file: str | Path) -> "Prompter":
         """Read a checkpoint's `PROMPT_FILE`."""
-        record = json.loads(Path(file).read_bytes())
-        if record["format_version"] > PROMPT_FORMAT_VERSION:
-            raise InputError(f"{file} was written by a newer timehc-trl; upgrade to read it")
-        prompter = cls.named(record["paradigm"], record["system_prompt"])
-        return replace(prompter, chat_template_kwargs=record.get("chat_template_kwargs", {}))
+        with open_record(Path(file), PROMPT_FORMAT_VERSION) as record:
+            modes = [Mode(**row) for row in record.get("modes", ())]
+            prompter = cls.named(record["paradigm"], record["system_prompt"], modes)
+            return replace(prompter, chat_template_kwargs=record.get("chat_template_kwargs", {}))

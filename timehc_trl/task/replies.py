@@ -1,49 +1,36 @@
-"""The three reply formats: reading them and writing them."""
+"""Reading a reply: its mode, its reasoning and its answer, or what is wrong with its form."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, get_args
 
-Mode = Literal["intuitive", "surface", "deliberate"]
-MODES: tuple[Mode, ...] = get_args(Mode)
+from timehc_trl.task.modes import Mode, with_built_in
+
 Problem = Literal["no_answer", "unclosed_tag", "repeated_tag", "wrong_order", "stray_text", "empty_block"]
 PROBLEMS: tuple[Problem, ...] = get_args(Problem)
-
-REASONING_TAGS: dict[Mode, str] = {"surface": "social context understanding", "deliberate": "think"}
-
-_TAG = re.compile(f"<(/?(?:answer|{'|'.join(REASONING_TAGS.values())}))>")
-_MODE_OF_TAGS: dict[tuple[str, ...], Mode] = {
-    ("answer", "/answer"): "intuitive",
-    **{(tag, f"/{tag}", "answer", "/answer"): mode for mode, tag in REASONING_TAGS.items()},
-}
 
 
 @dataclass(frozen=True)
 class Reply:
     """A parsed reply. A malformed one has a `problem` and no `mode`, and may still have an `answer`."""
 
-    mode: Mode | None
+    mode: str | None
     reasoning: str
     answer: str | None
     problem: Problem | None
 
 
-def parse_reply(text: str) -> Reply:
-    """Parse a whole reply, including any tag that the chat template wrote (see `prefilled_tag`)."""
-    pieces = _TAG.split(text)
+def parse_reply(text: str, modes: Sequence[Mode] = ()) -> Reply:
+    """Parse a whole reply, with any tag that the chat template wrote. `modes` are known beside the paper's three."""
+    any_tag, mode_of_tags = _grammar(tuple(modes))
+    pieces = any_tag.split(text)
     tags, texts = pieces[1::2], [piece.strip() for piece in pieces[::2]]
-    problem = _find_problem(tags, texts)
-    reasoning = texts[1] if tags and tags[0] in REASONING_TAGS.values() else ""
-    mode = None if problem else _MODE_OF_TAGS[tuple(tags)]
-    return Reply(mode, reasoning, _find_answer(tags, texts), problem)
-
-
-def write_reply(mode: Mode, answer: str, reasoning: str = "") -> str:
-    """The well-formed reply in `mode`."""
-    block = f"<answer>{answer}</answer>"
-    if mode == "intuitive":
-        return block
-    return f"<{REASONING_TAGS[mode]}>\n{reasoning}\n</{REASONING_TAGS[mode]}>\n{block}"
+    mode = mode_of_tags.get(tuple(tags))
+    problem = _problem_of_texts(texts) if mode else _problem_of_tags(tags)
+    reasoning = texts[1] if tags and tags[0] != "answer" and tags[0][0] != "/" else ""
+    return Reply(None if problem else mode, reasoning, _find_answer(tags, texts), problem)
 
 
 def prefilled_tag(rendered_prompt: str) -> str:
@@ -52,11 +39,18 @@ def prefilled_tag(rendered_prompt: str) -> str:
     return rendered_prompt[rendered_prompt.rindex(opening) :] if rendered_prompt.rstrip().endswith(opening) else ""
 
 
-def _find_problem(tags: list[str], texts: list[str]) -> Problem | None:
-    if tuple(tags) in _MODE_OF_TAGS:
-        if any(texts[::2]):
-            return "stray_text"
-        return None if all(texts[1::2]) else "empty_block"
+@cache
+def _grammar(modes: tuple[Mode, ...]) -> tuple[re.Pattern[str], dict[tuple[str, ...], str]]:
+    known = with_built_in(modes)
+    any_tag = re.compile(f"<(/?(?:{'|'.join(mode.tag or 'answer' for mode in known)}))>")
+    return any_tag, {tuple(any_tag.findall(mode.write(""))): mode.name for mode in known}
+
+
+def _problem_of_texts(texts: list[str]) -> Problem | None:
+    return "stray_text" if any(texts[::2]) else None if all(texts[1::2]) else "empty_block"
+
+
+def _problem_of_tags(tags: list[str]) -> Problem:
     present = set(tags)
     if any(tag.lstrip("/") not in present or f"/{tag.lstrip('/')}" not in present for tag in present):
         return "unclosed_tag"
@@ -68,7 +62,7 @@ def _find_problem(tags: list[str], texts: list[str]) -> Problem | None:
 def _find_answer(tags: list[str], texts: list[str]) -> str | None:
     """Blocks after the reasoning outrank drafts inside it. Blocks that disagree are a hedge, not an answer."""
     blocks = [at for at in range(len(tags) - 1) if tags[at] == "answer" and tags[at + 1] == "/answer"]
-    reasoning_end = max((at for at, tag in enumerate(tags) if tag[1:] in REASONING_TAGS.values()), default=-1)
+    reasoning_end = max((at for at, tag in enumerate(tags) if tag[0] == "/" and tag != "/answer"), default=-1)
     final = [at for at in blocks if at > reasoning_end] or blocks
     answers = {texts[at + 1] for at in final} - {""}
     return answers.pop() if len(answers) == 1 else None

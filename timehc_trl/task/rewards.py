@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from timehc_trl.task.answers import is_correct
-from timehc_trl.task.replies import MODES, Mode, Reply, parse_reply, prefilled_tag
+from timehc_trl.task.judging import judge
+from timehc_trl.task.paradigms import PARADIGMS, Paradigm
+from timehc_trl.task.replies import parse_reply, prefilled_tag
 
 Completion = str | Sequence[Mapping[str, Any]]
 
@@ -15,21 +16,29 @@ TEMPORAL_ALPHA, TEMPORAL_MU = 0.4, 0.9
 
 
 def format_reward(
-    completions: Sequence[Completion], *, accepted_modes: Sequence[Mode] = MODES, **columns: Any
+    completions: Sequence[Completion],
+    *,
+    accepted_modes: Sequence[str] | None = None,
+    timehc_paradigm: Paradigm = PARADIGMS["timehc"],
+    **columns: Any,
 ) -> list[float]:
-    """+1 for a reply that is well formed in one of `accepted_modes`, else -1."""
-    return [WELL_FORMED if reply.mode in accepted_modes else MALFORMED for reply in _parse(completions, columns)]
+    """+1 for a reply that is well formed in one of `accepted_modes`, by default the paradigm's, else -1."""
+    accepted = timehc_paradigm.modes if accepted_modes is None else accepted_modes
+    modes = (parse_reply(text, timehc_paradigm.reply_modes).mode for text in _texts(completions, columns))
+    return [WELL_FORMED if mode in accepted else MALFORMED for mode in modes]
 
 
 def accuracy_reward(
     completions: Sequence[Completion],
     answer: Sequence[str],
     choices: Sequence[Sequence[str] | None] | None = None,
+    *,
+    timehc_paradigm: Paradigm = PARADIGMS["timehc"],
     **columns: Any,
 ) -> list[float]:
     """+2 for a reply whose answer block matches the label, whatever its format, else -1.5."""
-    rows = zip(_parse(completions, columns), answer, choices or [None] * len(answer), strict=True)
-    return [CORRECT if is_correct(reply.answer, label, options) else WRONG for reply, label, options in rows]
+    rows = zip(_texts(completions, columns), answer, choices or [None] * len(answer), strict=True)
+    return [CORRECT if judge(*row, timehc_paradigm).correct else WRONG for row in rows]
 
 
 def temporal_gate(correct: Sequence[bool], twin_correct: Sequence[bool], mu: float = TEMPORAL_MU) -> bool:
@@ -49,11 +58,11 @@ def temporal_reward(
     return [alpha if passed and right else 0.0 for right in correct]
 
 
-def _parse(completions: Sequence[Completion], columns: Mapping[str, Any]) -> list[Reply]:
+def _texts(completions: Sequence[Completion], columns: Mapping[str, Any]) -> list[str]:
     """A template's open `<think>` comes from a `prefill` column, or from the prompts when they are plain text."""
     prompts = columns.get("prompts") or [""] * len(completions)
     prefills = columns.get("prefill") or [prefilled_tag(each) if isinstance(each, str) else "" for each in prompts]
-    return [parse_reply(_whole_text(*pair)) for pair in zip(completions, prefills, strict=True)]
+    return [_whole_text(*pair) for pair in zip(completions, prefills, strict=True)]
 
 
 def _whole_text(completion: Completion, prefill: str) -> str:

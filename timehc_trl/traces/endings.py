@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.example import LETTERS, Example
-from timehc_trl.task.replies import REASONING_TAGS
+from timehc_trl.task.modes import MODES
 
-_OUR_TAG = re.compile(f"</?(?:answer|{'|'.join(REASONING_TAGS.values())})>", re.IGNORECASE)
+_OUR_TAG = re.compile(f"</?(?:{'|'.join(mode.tag or 'answer' for mode in MODES.values())})>", re.IGNORECASE)
 _BLOCK = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
 _BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{[^{}]*\})*)\}")
 _SAYS_ANSWER = r" (?:is|would be|should be|must be)\b(?! (?:clear|obvious|simple|straightforward|correct|based)\b):?"

@@ -5,9 +5,11 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from timehc_trl.errors import InputError
-from timehc_trl.task.answers import is_correct, resolve_answer
+from timehc_trl.ranges import check_ranges
+from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.example import Example
+from timehc_trl.task.judging import judge
+from timehc_trl.task.modes import INTUITIVE
 from timehc_trl.task.prompts import question_text
 from timehc_trl.traces.endings import Trace, conclusion, sentences
 
@@ -40,9 +42,7 @@ class Limits:
     max_length: int = 16384
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value < 1:
-                raise InputError(f"{name} is {value}; it must be at least 1")
+        check_ranges(**vars(self))
 
 
 def cut_off(attempt: Attempt, limits: Limits) -> bool:
@@ -54,7 +54,8 @@ def no_answer(attempt: Attempt, limits: Limits) -> bool:
 
 
 def wrong_answer(attempt: Attempt, limits: Limits) -> bool:
-    return not is_correct(attempt.trace.answer, attempt.example.answer, attempt.example.choices)
+    reply = INTUITIVE.write(attempt.trace.answer or "")
+    return not judge(reply, attempt.example.answer, attempt.example.choices).correct
 
 
 def trivial_reasoning(attempt: Attempt, limits: Limits) -> bool:

@@ -11,9 +11,7 @@ from timehc_trl.data.identity import file_hash
 from timehc_trl.data.writing import json_line, write_examples
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.backends import load_sampler
-from timehc_trl.sampling.checkpoint import Checkpoint
-from timehc_trl.sampling.model_settings import ModelSettings
-from timehc_trl.sampling.sampler import FinishReason, SamplingSettings
+from timehc_trl.sampling.sampler import FinishReason
 from timehc_trl.store.journal import Journal, open_journal, read_rows
 from timehc_trl.store.records import refuse_other_settings
 from timehc_trl.task.example import Example
@@ -21,33 +19,9 @@ from timehc_trl.traces.files import TraceFiles
 from timehc_trl.traces.filters import Limits
 from timehc_trl.traces.selection import Selection
 from timehc_trl.traces.student import token_counter
-from timehc_trl.traces.teacher import INSTRUCTION, TEACHER_SAMPLING, Teacher, question_hash, reply_id
+from timehc_trl.traces.teacher import Teacher, question_hash, reply_id
 
 _ROW_TYPES = {"question_hash": str, "finish_reason": str, "reply": str}
-
-
-@dataclass(frozen=True)
-class Teaching:
-    """Who is asked, and how."""
-
-    model: ModelSettings
-    sampling: SamplingSettings = TEACHER_SAMPLING
-    instruction: str = INSTRUCTION
-    open_think: bool = False
-    tries: int = 1
-
-    def __post_init__(self) -> None:
-        if self.tries < 1:
-            raise InputError(f"tries is {self.tries}; it must be at least 1")
-
-    def identity(self) -> dict[str, Any]:
-        """What may not change when a run resumes. More tries may be added."""
-        model, name = self.model.identity(), self.model.model_name_or_path
-        # A scheduler restarts a served teacher on whichever machine is free.
-        model.pop("base_url", None)
-        if model["backend"] != "openai" and Path(name).is_dir():
-            model["model_fingerprint"] = Checkpoint.find(name).fingerprint()
-        return model | asdict(self.sampling) | {"instruction": self.instruction, "open_think": self.open_think}
 
 
 @dataclass(frozen=True)
@@ -61,18 +35,18 @@ class Outcome:
 def collect_traces(
     examples: Sequence[Example],
     output_file: str | Path,
-    teaching: Teaching | None,
+    teacher: Teacher | None,
     limits: Limits,
     student_name_or_path: str | None = None,
 ) -> Outcome:
-    """Write the kept traces, with their record. With no `teaching`, only filter the stored replies."""
+    """Write the kept traces, with their record. With no `teacher`, only filter the stored replies."""
     files = TraceFiles(Path(output_file))
-    _check_destination(files, teaching)
+    _check_destination(files, teacher)
     selection = Selection(examples, limits, token_counter(student_name_or_path))
     with open_journal(files.replies) as journal:
-        record = _record_to_continue(files, journal, teaching)
+        record = _record_to_continue(files, journal, teacher)
         _replay(files, selection)
-        failures = _ask(teaching, selection, journal, record) if teaching else {}
+        failures = _ask(teacher, selection, journal, record) if teacher else {}
         kept, counts = selection.kept(), selection.counts()
         filters = asdict(limits) | {"student_name_or_path": student_name_or_path}
         sha256 = hashlib.sha256("".join(map(json_line, kept)).encode()).hexdigest()
@@ -84,7 +58,7 @@ def collect_traces(
     return Outcome(kept, record, failures)
 
 
-def _check_destination(files: TraceFiles, teaching: Teaching | None) -> None:
+def _check_destination(files: TraceFiles, teacher: Teacher | None) -> None:
     if files.kept.suffix != ".jsonl" or files.kept.is_dir():
         raise InputError(f"output_file is {files.kept}; it must name a .jsonl file")
     record = files.read_record()
@@ -94,16 +68,16 @@ def _check_destination(files: TraceFiles, teaching: Teaching | None) -> None:
                 raise InputError(f"{file} exists, and {files.record.name} is not beside it; choose another output_file")
     elif files.kept.exists() and record.get("sha256") != file_hash(files.kept):
         raise InputError(f"{files.kept} has changed since it was written; move it away, and it will be made again")
-    if teaching is None and not (record and files.replies.is_file()):
+    if teacher is None and not (record and files.replies.is_file()):
         raise InputError(f"there are no replies to filter: {files.replies} does not exist")
 
 
-def _record_to_continue(files: TraceFiles, journal: Journal, teaching: Teaching | None) -> dict[str, Any]:
+def _record_to_continue(files: TraceFiles, journal: Journal, teacher: Teacher | None) -> dict[str, Any]:
     record = files.read_record() or {}
-    if teaching and journal.ids:
-        refuse_other_settings(record["teacher"], teaching.identity(), files.record)
-    elif teaching:  # A start that got no reply, as with a mistyped model, binds nothing.
-        record["teacher"] = teaching.identity()
+    if teacher and journal.ids:
+        refuse_other_settings(record["teacher"], teacher.identity(), files.record)
+    elif teacher:  # A start that got no reply, as with a mistyped model, binds nothing.
+        record["teacher"] = teacher.identity()
         files.write_record(record)
     return record
 
@@ -128,15 +102,14 @@ def _replay(files: TraceFiles, selection: Selection) -> None:
         raise InputError(f"{files.replies} answers none of these questions; choose another output_file for other data")
 
 
-def _ask(teaching: Teaching, selection: Selection, journal: Journal, record: dict[str, Any]) -> dict[str, str]:
-    waiting = selection.waiting(teaching.tries)
+def _ask(teacher: Teacher, selection: Selection, journal: Journal, record: dict[str, Any]) -> dict[str, str]:
+    waiting = selection.waiting(teacher.tries)
     failures: dict[str, str] = {}
     if not waiting:
         return failures
-    with closing(load_sampler(teaching.model)) as sampler:
-        teacher = Teacher(sampler, teaching.sampling, teaching.instruction, teaching.open_think)
-        teacher.prepare(waiting)
-        while due := [each for each in selection.waiting(teaching.tries) if each.id not in failures]:
-            failures |= teacher.ask(due, selection, journal)
+    with closing(load_sampler(teacher.model)) as sampler:
+        teacher.prepare(sampler, waiting)
+        while due := [each for each in selection.waiting(teacher.tries) if each.id not in failures]:
+            failures |= teacher.ask(sampler, due, selection, journal)
         record["sampler"] = sampler.describe()
     return failures

@@ -2,11 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
+from timehc_trl.sampling.checkpoint import Checkpoint
+from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Failure, Request, Sampler, SamplingSettings
 from timehc_trl.store.journal import Journal
 from timehc_trl.task.example import Example
@@ -30,21 +35,36 @@ def question_hash(example: Example) -> str:
 
 @dataclass(frozen=True)
 class Teacher:
-    sampler: Sampler
-    sampling: SamplingSettings
-    instruction: str
-    open_think: bool
+    """Who is asked, and how."""
 
-    def prepare(self, examples: Sequence[Example]) -> None:
-        if self.open_think and not self.sampler.can_continue:
+    model: ModelSettings
+    sampling: SamplingSettings = TEACHER_SAMPLING
+    instruction: str = INSTRUCTION
+    open_think: bool = False
+    tries: int = 1
+
+    def __post_init__(self) -> None:
+        check_ranges(tries=self.tries)
+
+    def identity(self) -> dict[str, Any]:
+        """What may not change when a run resumes. More tries may be added."""
+        model, name = self.model.identity(), self.model.model_name_or_path
+        # A scheduler restarts a served teacher on whichever machine is free.
+        model.pop("base_url", None)
+        if model["backend"] != "openai" and Path(name).is_dir():
+            model["model_fingerprint"] = Checkpoint.find(name).fingerprint()
+        return model | asdict(self.sampling) | {"instruction": self.instruction, "open_think": self.open_think}
+
+    def prepare(self, sampler: Sampler, examples: Sequence[Example]) -> None:
+        if self.open_think and not sampler.can_continue:
             raise InputError("this backend cannot continue a reply, so it cannot run with open_think")
-        self.sampler.prepare([self._request(example, 1) for example in examples], self.sampling)
+        sampler.prepare([self._request(example, 1) for example in examples], self.sampling)
 
-    def ask(self, examples: Sequence[Example], selection: Selection, journal: Journal) -> dict[str, str]:
+    def ask(self, sampler: Sampler, examples: list[Example], selection: Selection, journal: Journal) -> dict[str, str]:
         """Make the next try at each example. Returns, by example id, why a service did not answer."""
         failures = {}
         requests = [self._request(example, selection.next_try(example)) for example in examples]
-        results = self.sampler.sample(requests, self.sampling)
+        results = sampler.sample(requests, self.sampling)
         for index, result in tqdm(results, desc="Asking the teacher", total=len(requests), unit="reply"):
             example = examples[index]
             if isinstance(result, Failure):

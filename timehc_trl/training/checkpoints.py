@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from accelerate.utils import gather_object
@@ -16,7 +17,7 @@ from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import rotate_checkpoints
 
 from timehc_trl.errors import InputError
-from timehc_trl.hub import push_model, write_model_card
+from timehc_trl.replacing import replacing
 from timehc_trl.store.records import write_json
 from timehc_trl.training import run_folder
 from timehc_trl.training.plan import Plan
@@ -24,6 +25,11 @@ from timehc_trl.training.policy import precision_warning
 from timehc_trl.training.run_record import RUN_FILE
 
 logger = logging.getLogger(__name__)
+
+
+def publisher(args: Any) -> Any:
+    """A trainer must push, since `Trainer` does, yet `hub` builds on training. So it is found by name, when needed."""
+    return resolve_name("timehc_trl.hub.publisher:Publisher")(args)
 
 
 class DurableTrainer(Trainer):
@@ -60,33 +66,26 @@ class DurableTrainer(Trainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """As `Trainer.save_model`, with the prompt and the run's record beside the weights."""
         folder = Path(output_dir or self.args.output_dir)
-        # transformers pickles the settings beside the weights, and would include the token.
-        with _explaining_write_errors(folder), _unset(self.args, "hub_token"):
+        # transformers pickles the settings beside the weights, and would include the token and the user's functions.
+        with _explaining_write_errors(folder), replacing(self.args, hub_token=None, **self.args.stored_plug_ins()):
             super().save_model(str(folder), _internal_call=True)
             if self.args.should_save:
-                self.plan.codec.prompter.save(folder)
+                self.plan.prompter.save(folder)
                 write_json(folder / RUN_FILE, self.plan.record)
         if _internal_call:
             return
         if self.is_world_process_zero():
-            write_model_card(folder)
-            if self.args.push_to_hub:
-                self._push(folder, self.args.hub_token, self.args.hub_revision)
+            publisher(self.args).publish(folder)
         self.accelerator.wait_for_everyone()
 
     def push_to_hub(self, *_: Any, token: str | None = None, revision: str | None = None, **__: Any) -> Any:
         """Save the model and upload it with its card, to `hub_model_id` or a repository named after the folder."""
         self.save_model(_internal_call=True)
-        if not self.is_world_process_zero():
-            return None
-        return self._push(Path(self.args.output_dir), token or self.args.hub_token, revision or self.args.hub_revision)
-
-    def _push(self, folder: Path, token: str | None, revision: str | None) -> Any:
-        repository = self.args.hub_model_id or Path(self.args.output_dir).resolve().name
-        return push_model(folder, repository, token=token, private=self.args.hub_private_repo, revision=revision)
+        folder = Path(self.args.output_dir)
+        return publisher(self.args).push(folder, token, revision) if self.is_world_process_zero() else None
 
     def init_hf_repo(self, token: str | None = None) -> None:
-        """The plan has checked access. Only the final model is pushed."""
+        """Access has been checked. Only the final model is pushed."""
         self.hub_model_id = self.args.hub_model_id
 
     def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
@@ -103,7 +102,7 @@ class DurableTrainer(Trainer):
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         """A checkpoint counts, and older ones are rotated out, only once every process has written its part."""
         folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
-        with _explaining_write_errors(folder), _unset(self.args, "save_total_limit"):
+        with _explaining_write_errors(folder), replacing(self.args, save_total_limit=None):
             if self.args.should_save:
                 folder.mkdir(parents=True, exist_ok=True)
                 (folder / run_folder.INCOMPLETE_FILE).touch()
@@ -144,16 +143,6 @@ class _Stopper(TrainerCallback):
         if any(gather_object([self.asked.is_set()])):
             self.stopped = control.should_save = control.should_training_stop = True
             control.should_evaluate = False
-
-
-@contextmanager
-def _unset(args: Any, name: str) -> Iterator[None]:
-    value = getattr(args, name)
-    setattr(args, name, None)
-    try:
-        yield
-    finally:
-        setattr(args, name, value)
 
 
 @contextmanager

@@ -3,15 +3,39 @@
 import math
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from trl import GRPOConfig
 
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_keywords
 from timehc_trl.task.paradigms import get_paradigm
+from timehc_trl.task.plug_ins import find_plug_in, plug_in_name
 from timehc_trl.task.rewards import TEMPORAL_ALPHA, TEMPORAL_MU
-from timehc_trl.training.run_config import RunConfig, launched_processes, new_default, require_one_of, require_whole
+from timehc_trl.task.twins import TWINS, Twin
+from timehc_trl.training.run_config import RunConfig, launched_processes, new_default
+
+if TYPE_CHECKING:
+    from timehc_trl.training.grpo.advantages import TemporalRule
+
+    TwinSetting = str | Twin
+    RuleSetting = str | TemporalRule
+else:
+    TwinSetting = RuleSetting = str
 
 PAPER_PROMPTS_PER_STEP = 8
+TEMPORAL_MODES = ("reward", "advantage")
+# TRL would find these wrong only at the first step.
+_KEYWORDS = {
+    "scale_rewards": "group batch none",
+    "multi_objective_aggregation": "sum_then_normalize normalize_then_sum",
+    "loss_type": "grpo dr_grpo dapo bnpo cispo sapo luspo vespo",
+    "importance_sampling_level": "token sequence",
+}
+_VLLM_KEYWORDS = {
+    "vllm_mode": "colocate server",
+    "vllm_importance_sampling_mode": "token_truncate token_mask sequence_truncate sequence_mask",
+}
 
 _default = partial(new_default, GRPOConfig)
 
@@ -32,9 +56,12 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     temporal_mu: float = field(
         default=TEMPORAL_MU, metadata={"help": "The bonus is paid if ordered accuracy exceeds mu times the twin's."}
     )
-    temporal_mode: str = field(
+    temporal_mode: RuleSetting = field(
         default="reward",
-        metadata={"help": "reward adds the bonus before a group is normalised, as in the paper; advantage, after."},
+        metadata={"help": "reward (the paper's), advantage (added after normalising), or module:function."},
+    )
+    twin: TwinSetting = field(
+        default="shuffled", kw_only=True, metadata={"help": "shuffled (the paper's), reversed, or module:function."}
     )
     twins: str = field(
         default="always", metadata={"help": "always, or when_needed: only where a twin could change an advantage."}
@@ -63,33 +90,39 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     # TRL's sequence-level correction shrinks the gradients of long replies, which would favour the short modes.
     vllm_importance_sampling_mode: str = _default("vllm_importance_sampling_mode", "token_truncate")
 
+    @property
+    def twin_function(self) -> Twin:
+        return find_plug_in("twin", self.twin, TWINS)
+
+    def stored_plug_ins(self) -> dict[str, Any]:
+        names = {"twin": plug_in_name(self.twin), "temporal_mode": plug_in_name(self.temporal_mode)}
+        return super().stored_plug_ins() | names
+
     def __post_init__(self) -> None:
         self.paradigm = get_paradigm(self.paradigm, "grpo").name
-        require_one_of(self, "temporal_mode", "reward", "advantage")
-        require_one_of(self, "twins", "always", "when_needed")
-        require_whole(self, "prompts_per_step", "per_device_train_batch_size", "gradient_accumulation_steps")
-        require_whole(self, "max_prompt_length", "max_completion_length", "per_device_eval_batch_size")
-        require_whole(self, "num_generations", least=2)
-        for name in ("temporal_alpha", "temporal_mu", "learning_rate", "beta"):
-            value = getattr(self, name)
-            if not (isinstance(value, int | float) and 0 <= value < math.inf):
-                raise InputError(f"{name} is {value!r}; it must be a number, at least 0")
+        check_keywords(self, {"twins": "always when_needed"})
+        self._check_plug_ins()
+        self.check_ranges()
         if not self.temperature > 0:
             raise InputError(f"temperature is {self.temperature}; GRPO needs varied replies, so it must be above 0")
         self._derive_batch()
         # Validation draws one greedy reply, so any batch size suits it.
         self.num_generations_eval: int = self.num_generations_eval or 1
         super().__post_init__()
-        # TRL would find these wrong only at the first step.
-        require_one_of(self, "scale_rewards", "group", "batch", "none")
-        require_one_of(self, "multi_objective_aggregation", "sum_then_normalize", "normalize_then_sum")
-        require_one_of(self, "loss_type", "grpo", "dr_grpo", "dapo", "bnpo", "cispo", "sapo", "luspo", "vespo")
-        require_one_of(self, "importance_sampling_level", "token", "sequence")
+        check_keywords(self, _KEYWORDS)
         if self.use_vllm:
-            require_one_of(self, "vllm_mode", "colocate", "server")
-            corrections = (f"{level}_{kind}" for level in ("token", "sequence") for kind in ("truncate", "mask"))
-            require_one_of(self, "vllm_importance_sampling_mode", *corrections)
+            check_keywords(self, _VLLM_KEYWORDS)
             self._size_vllm()
+
+    def _check_plug_ins(self) -> None:
+        for name, built_in in (("twin", TWINS), ("temporal_mode", dict.fromkeys(TEMPORAL_MODES))):
+            find_plug_in(name, value := getattr(self, name), built_in)
+            setattr(self, name, plug_in_name(value, built_in) if isinstance(value, str) else value)
+        own_rule = self.temporal_mode not in TEMPORAL_MODES
+        if self.paradigm != "timehc" and (own_rule or self.twin != "shuffled"):
+            raise InputError(f"{self.paradigm} has no twins; twin and temporal_mode apply to the paradigm timehc")
+        if own_rule and self.twins == "when_needed":
+            raise InputError("twins is when_needed, which knows only where reward and advantage need one; use always")
 
     def _derive_batch(self) -> None:
         processes, group = launched_processes(), self.num_generations

@@ -7,13 +7,13 @@ import torch
 from peft import get_peft_model
 from transformers import AutoModelForCausalLM
 
-from timehc_trl.training.policy import load_config
+from timehc_trl.sampling.checkpoint import Checkpoint
 
 _GB = 1e9
 
 
 def describe_memory(model: str, args: Any, peft_config: Any, row_tokens: int) -> str:
-    config = load_config(model, args)
+    config = Checkpoint.find(model, args.model_revision, args.trust_remote_code).load_config()
     with torch.device("meta"):
         skeleton = AutoModelForCausalLM.from_config(config, trust_remote_code=args.trust_remote_code)
         weights = trained = skeleton.num_parameters()

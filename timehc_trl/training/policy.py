@@ -5,11 +5,9 @@ from typing import Any
 
 import torch
 from accelerate.utils import is_peft_model
-from peft import PeftModel
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from timehc_trl.errors import InputError
-from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, find_file, read_config
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, find_file, load_tokenizer
 
 
 def model_name(model: Any) -> str:
@@ -17,39 +15,27 @@ def model_name(model: Any) -> str:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else model.config.name_or_path
 
 
-def load_tokenizer(model: Any, args: Any) -> Any:
+def policy_tokenizer(model: Any, args: Any) -> Any:
     if not model_name(model):
         raise InputError("the model was not loaded from a folder or the Hub, so pass its tokenizer as processing_class")
-    return _from_pretrained(AutoTokenizer, model_name(model), args, padding_side="left")
-
-
-def load_config(model: str, args: Any) -> Any:
-    """The architecture, which for an adapter is its base's."""
-    return _from_pretrained(AutoConfig, _adapter_base(model, args) or model, args)
+    trust = args.trust_remote_code
+    return load_tokenizer(model_name(model), args.model_revision, trust_remote_code=trust, padding_side="left")
 
 
 def check_adapters(model: Any, args: Any, peft_config: Any) -> None:
-    if peft_config is not None and isinstance(model, str | os.PathLike) and _adapter_base(model_name(model), args):
+    if peft_config is not None and _names_an_adapter(model, args):
         raise InputError(f"{model} is an adapter already; leave out use_peft, and training continues that adapter")
 
 
 def model_for_trl(model: Any, args: Any) -> Any:
     """TRL loads a full model by name. An adapter, such as an SFT run's, is loaded here."""
-    if not isinstance(model, str | os.PathLike):
-        return model
-    if not (base := _adapter_base(model_name(model), args)):
-        return model_name(model)
-    options = {"dtype": "float32", "trust_remote_code": args.trust_remote_code, **(args.model_init_kwargs or {})}
-    revision = options.pop("revision", None)
+    if not _names_an_adapter(model, args):
+        return os.fspath(model) if isinstance(model, os.PathLike) else model
+    checkpoint = Checkpoint.find(model_name(model), args.model_revision, args.trust_remote_code)
     # ZeRO-3 cannot gather an fp32 adapter together with a bf16 base.
     sharded = args.deepspeed_plugin is not None and args.deepspeed_plugin.zero_stage == 3
-    return PeftModel.from_pretrained(
-        AutoModelForCausalLM.from_pretrained(base, **options),
-        model_name(model),
-        is_trainable=True,
-        autocast_adapter_dtype=not sharded,
-        revision=revision,
-    )
+    options = {"dtype": "float32", **(args.model_init_kwargs or {})}
+    return checkpoint.load_model(options, is_trainable=True, autocast_adapter_dtype=not sharded)
 
 
 def precision_warning(trainer: Any) -> str | None:
@@ -66,14 +52,7 @@ def precision_warning(trainer: Any) -> str | None:
     )
 
 
-def _adapter_base(model: str, args: Any) -> str | None:
-    file = find_file(model, ADAPTER_CONFIG, (args.model_init_kwargs or {}).get("revision"))
-    return read_config(file)["base_model_name_or_path"] if file else None
-
-
-def _from_pretrained(loader: Any, name: str, args: Any, **options: Any) -> Any:
-    revision = (args.model_init_kwargs or {}).get("revision")
-    try:
-        return loader.from_pretrained(name, revision=revision, trust_remote_code=args.trust_remote_code, **options)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from error
+def _names_an_adapter(model: Any, args: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and bool(
+        find_file(os.fspath(model), ADAPTER_CONFIG, args.model_revision)
+    )

@@ -1,12 +1,22 @@
 """Settings that the GRPO and SFT trainers share."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
+from timehc_trl.task.modes import Mode, find_modes
+from timehc_trl.task.prompts import Prompter
+
+# As a flag a plug-in is text, and the parser of flags reads these annotations.
+if TYPE_CHECKING:
+    ModesSetting = Sequence[str | Mode]
+else:
+    ModesSetting = list[str]
 
 
 def new_default(config_class: Any, name: str, value: Any) -> Any:
@@ -19,22 +29,6 @@ def launched_processes() -> int:
     return int(os.environ.get("WORLD_SIZE", "1"))
 
 
-def require_whole(config: Any, *names: str, least: int = 1) -> None:
-    """Refuse any of these fields that is set to something other than a whole number from `least` up."""
-    for name in names:
-        value = getattr(config, name)
-        if value is not None and (type(value) is not int or value < least):
-            raise InputError(f"{name} is {value!r}; it must be a whole number, at least {least}")
-
-
-def require_one_of(config: Any, name: str, *allowed: str) -> None:
-    """Take a keyword in any letter case, and refuse any other value."""
-    value = getattr(config, name)
-    if str(value).lower() not in allowed:
-        raise InputError(f"{name} is {value!r}; it must be one of {', '.join(allowed)}")
-    setattr(config, name, str(value).lower())
-
-
 @dataclass
 class RunConfig:
     """Listed before a TRL config among a class's bases."""
@@ -45,8 +39,36 @@ class RunConfig:
     overwrite_output_dir: bool = field(
         default=False, metadata={"help": "Delete the model and checkpoints of a run that output_dir already holds."}
     )
+    modes: ModesSetting | None = field(
+        default=None,
+        kw_only=True,
+        metadata={"help": "What hc and timehc choose among: intuitive, surface, deliberate, or yours as module:name."},
+    )
+
+    @property
+    def prompter(self: Any) -> Prompter:
+        modes = find_modes(self.modes)
+        switches = getattr(self, "chat_template_kwargs", None) or {}
+        return replace(Prompter.named(self.paradigm, self.system_prompt, modes), chat_template_kwargs=switches)
+
+    @property
+    def model_revision(self: Any) -> str | None:
+        return (self.model_init_kwargs or {}).get("revision")
+
+    def stored_plug_ins(self) -> dict[str, Any]:
+        """The settings that may hold a user's objects, as data that opens without the user's code."""
+        return {"modes": self.prompter.stored_modes or None}
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | self.stored_plug_ins()  # type: ignore[misc]
+
+    def check_ranges(self: Any) -> None:
+        off_in_vllm = getattr(self, "use_vllm", False) and self.top_k == -1
+        check_ranges(**vars(self) | ({"top_k": 0} if off_in_vllm else {}))
 
     def __post_init__(self: Any) -> None:
+        self.check_ranges()
+        self.paradigm = self.prompter.paradigm.name
         if not isinstance(self.system_prompt, str | None):
             raise InputError("system_prompt must be text; in YAML, put it in quotes")
         # As a flag it is text, in which "true" would name a folder.

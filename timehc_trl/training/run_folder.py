@@ -34,6 +34,7 @@ _OPERATIONAL = (
     *("use_vllm", "vllm_mode", "vllm_server", "vllm_group", "vllm_gpu", "vllm_max", "vllm_tensor", "vllm_enable"),
     *("cache_implementation", "dataset_num_proc", "activation_offloading", "eval_"),
 )
+_ADDED_SETTINGS = {"twin": "shuffled", "modes": None}
 
 
 def holds_model(folder: Path) -> bool:
@@ -94,7 +95,8 @@ def _check_fresh_start(folder: Path, record: Mapping[str, Any], overwrite: bool)
 
 def _check_same_run(earlier: Mapping[str, Any], record: Mapping[str, Any], where: Path) -> None:
     stored, wanted = _method(earlier), _method(record)
-    # A setting that one of the two versions lacks cannot have been changed.
+    # A record from before a setting existed ran with its default. Any other that one version lacks cannot differ.
+    stored = _ADDED_SETTINGS | stored
     common = [name for name in wanted if name in stored]
     refuse_other_settings({name: stored[name] for name in common}, {name: wanted[name] for name in common}, where)
 

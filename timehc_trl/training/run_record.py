@@ -19,14 +19,14 @@ def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **m
     parent = read_record(model) or {}
     start = str(Path(model).resolve()) if model and Path(model).is_dir() else model
     rows_per_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
-    revision = (args.model_init_kwargs or {}).get("revision")
+    derived = {"rows_per_step": rows_per_step, "revision": args.model_revision}
     record = {
         "format_version": FORMAT_VERSION,
         "trainer": trainer,
         "base_model": parent.get("base_model", start),
         "started_from": start,
         "earlier_data": [*parent["earlier_data"], parent["data"]] if parent else [],
-        "settings": _without_secrets(args.to_dict()) | method | {"rows_per_step": rows_per_step, "revision": revision},
+        "settings": _without_secrets(args.to_dict()) | method | derived,
         "data": data,
         "versions": {name: found for name in _PACKAGES if (found := _installed_version(name))},
         "processes": args.world_size,

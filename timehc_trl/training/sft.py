@@ -1,22 +1,27 @@
 """The SFT baselines and the format warm-up, on TRL's `SFTTrainer`."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from datasets import Dataset
+from peft import PeftModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from trl import SFTConfig, SFTTrainer
 
+from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
+from timehc_trl.sampling.chat_codec import ChatCodec
+from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import get_paradigm
-from timehc_trl.training.checkpoints import DurableTrainer
+from timehc_trl.training.checkpoints import DurableTrainer, publisher
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.plan import Plan, data_warnings, lora, open_codec, read_examples
-from timehc_trl.training.policy import model_for_trl, model_name
-from timehc_trl.training.prompt_codec import PromptCodec
-from timehc_trl.training.run_config import RunConfig, new_default, require_whole
-from timehc_trl.training.run_record import new_record
-from timehc_trl.training.targets import check_modes, encode_pairs
+from timehc_trl.training.plan import Plan, make_plan
+from timehc_trl.training.policy import model_for_trl
+from timehc_trl.training.run_config import RunConfig, new_default
+from timehc_trl.training.targets import check_modes, encode_pairs, end_of_turn
 
 _default = partial(new_default, SFTConfig)
 
@@ -44,10 +49,8 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     warmup_steps: float = _default("warmup_steps", 0.1)
 
     def __post_init__(self) -> None:
-        paradigm = get_paradigm(self.paradigm, None if self.format_only else "sft")
-        self.paradigm = paradigm.name
-        check_modes(self.format_modes, paradigm)
-        require_whole(self, "per_device_train_batch_size", "gradient_accumulation_steps", "max_length")
+        get_paradigm(self.paradigm, None if self.format_only else "sft")
+        check_modes(self.format_modes, self.prompter.paradigm)
         for name in ("assistant_only_loss", "chat_template_path", "eos_token"):
             if getattr(self, name):
                 raise InputError(
@@ -62,20 +65,25 @@ class TimeHCSFTTrainer(DurableTrainer, SFTTrainer):
     `train_dataset` and `eval_dataset` are anything that `load_examples` reads. Other arguments are TRL's.
     """
 
+    args: TimeHCSFTConfig
+
     def __init__(
         self,
-        model: Any,
+        model: str | os.PathLike[str] | PreTrainedModel | PeftModel,
         args: TimeHCSFTConfig | None = None,
         *,
-        train_dataset: Any = None,
-        eval_dataset: Any = None,
-        processing_class: Any = None,
+        train_dataset: DataSource | None = None,
+        eval_dataset: DataSource | None = None,
+        processing_class: PreTrainedTokenizerBase | None = None,
+        plan: Plan | None = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(args, TimeHCSFTConfig | None):
             raise InputError("pass the settings as args=TimeHCSFTConfig(...)")
         args = args or TimeHCSFTConfig()
-        self.plan = plan_sft(model, args, train_dataset, eval_dataset, processing_class, kwargs.get("peft_config"))
+        adapter = kwargs.get("peft_config")
+        self.plan = plan or plan_sft(model, args, train_dataset, eval_dataset, processing_class, adapter)
+        publisher(args).check_access()
         codec, validation = self.plan.codec, self.plan.validation
         super().__init__(
             model_for_trl(model, args),
@@ -87,8 +95,8 @@ class TimeHCSFTTrainer(DurableTrainer, SFTTrainer):
         )
         ends = self.model.generation_config.eos_token_id
         ends = [ends] if isinstance(ends, int) else ends or []
-        if codec.end_of_turn not in ends:
-            self.model.generation_config.eos_token_id = [*ends, codec.end_of_turn]
+        if (end := end_of_turn(codec.tokenizer)) not in ends:
+            self.model.generation_config.eos_token_id = [*ends, end]
 
 
 def plan_sft(
@@ -99,22 +107,17 @@ def plan_sft(
     tokenizer: Any = None,
     peft_config: Any = None,
 ) -> Plan:
-    examples, held_out = read_examples(train_dataset, eval_dataset)
-    if args.eval_strategy != "no" and not held_out:
+    if args.eval_strategy != "no" and eval_dataset is None:
         raise InputError("eval_strategy needs validation data: pass eval_dataset_name, or set eval_strategy to no")
-    codec = open_codec(model, args, tokenizer, peft_config)
-
-    def fit(rows: Any) -> Corpus:
-        lengths = [len(prompt) + len(reply) for prompt, reply in encode_pairs(rows, codec, args)]
-        return Corpus.within(rows, lengths, args.max_length, "max_length")
-
-    train, validation = fit(examples), fit(held_out) if held_out else None
-    method = {"system_prompt": codec.prompter.system_prompt, **lora(peft_config)}
-    record = new_record("sft", model_name(model), args, train.record(train_dataset), **method)
-    return Plan(codec, train, validation, record, data_warnings(train, validation))
+    return make_plan("sft", model, args, train_dataset, eval_dataset, tokenizer, peft_config, _fit)
 
 
-def _to_dataset(corpus: Corpus, codec: PromptCodec, args: TimeHCSFTConfig) -> Dataset:
+def _fit(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig) -> Corpus:
+    lengths = [len(prompt) + len(reply) for prompt, reply in encode_pairs(examples, codec, args)]
+    return Corpus.within(examples, lengths, args.max_length, "max_length")
+
+
+def _to_dataset(corpus: Corpus, codec: ChatCodec, args: TimeHCSFTConfig) -> Dataset:
     """Tokenised here, since a template such as R1's deletes the reasoning from an assistant's turn."""
     pairs = encode_pairs(corpus.examples, codec, args)
     return Dataset.from_dict(

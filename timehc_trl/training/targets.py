@@ -4,25 +4,33 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
+
 from timehc_trl.errors import InputError
+from timehc_trl.sampling.chat_codec import ChatCodec
+from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.example import Example
+from timehc_trl.task.modes import DELIBERATE
 from timehc_trl.task.paradigms import Paradigm
-from timehc_trl.task.replies import Mode, parse_reply, write_reply
-from timehc_trl.training.prompt_codec import PromptCodec
-
-# They fill a block, and say nothing about any story.
-_FILLERS: dict[Mode, str] = {"intuitive": "", "surface": "I note who is there.", "deliberate": "I follow the events."}
+from timehc_trl.task.replies import parse_reply
 
 
-def encode_pairs(examples: Sequence[Example], codec: PromptCodec, args: Any) -> list[tuple[list[int], list[int]]]:
+def encode_pairs(examples: Sequence[Example], codec: ChatCodec, args: Any) -> list[tuple[list[int], list[int]]]:
     """Each prompt's tokens as a sampler sends them, and its reply's with the end of turn."""
+    prompter, end = args.prompter, end_of_turn(codec.tokenizer)
+    prompts = codec.prompts([Request.about(example, prompter) for example in examples])
+    prefill = prompts[0].reply_start
     if args.format_only:
-        replies = _format_replies(examples, codec, args.format_modes, args.seed)
+        replies = _format_replies(examples, prompter.paradigm, bool(prefill), args)
     else:
-        replies = [_taught_reply(example, codec) for example in examples]
-    continuations = codec.encode([_after_prefill(reply, codec.prefill) for reply in replies])
-    pairs = zip(codec.encode_prompts(examples), continuations, strict=True)
-    return [(prompt, [*reply, codec.end_of_turn]) for prompt, reply in pairs]
+        replies = [_taught_reply(example, prompter.paradigm) for example in examples]
+    continuations = codec.tokenize([_after_prefill(reply, prefill) for reply in replies])
+    return [(list(prompt.ids), [*reply, end]) for prompt, reply in zip(prompts, continuations, strict=True)]
+
+
+def end_of_turn(tokenizer: Any) -> int:
+    token = get_chat_template_end_of_turn_token_id(tokenizer)
+    return tokenizer.eos_token_id if token is None else token
 
 
 def check_modes(modes: Sequence[str] | None, paradigm: Paradigm) -> None:
@@ -31,8 +39,7 @@ def check_modes(modes: Sequence[str] | None, paradigm: Paradigm) -> None:
             raise InputError(f"{paradigm.name} has no mode {mode!r}; it has {', '.join(paradigm.modes) or 'none'}")
 
 
-def _taught_reply(example: Example, codec: PromptCodec) -> str:
-    paradigm = codec.prompter.paradigm
+def _taught_reply(example: Example, paradigm: Paradigm) -> str:
     reply = paradigm.target(example.answer, example.reasoning.strip())
     if paradigm.modes and not example.reasoning.strip():
         raise InputError(f"{paradigm.name} needs reasoning, and example {example.id} has none; see `timehc traces`")
@@ -41,18 +48,16 @@ def _taught_reply(example: Example, codec: PromptCodec) -> str:
     return reply
 
 
-def _format_replies(
-    examples: Sequence[Example], codec: PromptCodec, chosen: Sequence[Mode] | None, seed: int
-) -> list[str]:
+def _format_replies(examples: Sequence[Example], paradigm: Paradigm, must_think: bool, args: Any) -> list[str]:
     """The paradigm's modes in turn, each with an answer drawn without regard to the label."""
-    paradigm = codec.prompter.paradigm
-    modes: Sequence[Mode] = ("deliberate",) if codec.prefill and paradigm.modes else chosen or paradigm.modes
+    by_name = {mode.name: mode for mode in paradigm.reply_modes}
+    modes = [DELIBERATE] if must_think and by_name else [by_name[name] for name in args.format_modes or by_name]
     any_answer = [example.answer for example in examples]
     replies = []
     for turn, example in enumerate(examples):
-        answer = random.Random(f"{seed}:{example.id}").choice(example.choices or example.candidates or any_answer)
+        answer = random.Random(f"{args.seed}:{example.id}").choice(example.choices or example.candidates or any_answer)
         mode = modes[turn % len(modes)] if modes else None
-        replies.append(write_reply(mode, answer, _FILLERS[mode]) if mode else answer)
+        replies.append(mode.write(answer, mode.filler) if mode else answer)
     return replies
 
 

@@ -9,16 +9,15 @@ from typing import Any
 from accelerate.utils import release_memory
 
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
 from timehc_trl.task.example import Example
-from timehc_trl.task.paradigms import get_paradigm
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.run_config import require_whole
 from timehc_trl.training.run_folder import holds_model
 from timehc_trl.training.run_record import RUN_FILE
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
 from timehc_trl.training.targets import check_modes
 
-_INHERITED = ("paradigm", "system_prompt", "seed", "bf16", "fp16", "use_cpu", "trust_remote_code", "disable_tqdm")
+_INHERITED = "paradigm system_prompt modes seed bf16 fp16 use_cpu trust_remote_code disable_tqdm"
 
 
 @dataclass
@@ -37,8 +36,8 @@ def warmup_folder(args: TimeHCConfig) -> Path:
 
 
 def check_warmup(settings: WarmupSettings, args: TimeHCConfig) -> None:
-    require_whole(settings, "format_warmup_steps", least=0)
-    check_modes(settings.format_warmup_modes, get_paradigm(args.paradigm))
+    check_ranges(**vars(settings))
+    check_modes(settings.format_warmup_modes, args.prompter.paradigm)
     if args.deepspeed_plugin is not None or args.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true":
         raise InputError(
             "format_warmup_steps cannot run under DeepSpeed or FSDP. Run `timehc train sft --format_only --paradigm "
@@ -65,7 +64,7 @@ def warm_up_format(
         gradient_checkpointing=args.gradient_checkpointing,
         model_init_kwargs=args.model_init_kwargs,
         save_strategy="no",
-        **{name: getattr(args, name) for name in _INHERITED},
+        **{name: getattr(args, name) for name in _INHERITED.split()},
     )
     trainer = TimeHCSFTTrainer(model, config, train_dataset=examples, **options)
     trainer.train()

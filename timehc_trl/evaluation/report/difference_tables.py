@@ -14,7 +14,7 @@ from timehc_trl.evaluation.shortcuts import Rows
 
 SIGNIFICANT = "*"
 SIGNIFICANT_NOTE = f"{SIGNIFICANT} The paired interval excludes zero."
-GAPS = {"shuffled": "Order gap", "no_story": "Story gap"}
+GAPS = {"shuffled": "Order gap", "reversed": "Reversal gap", "no_story": "Story gap"}
 
 
 def difference_number(value: float, interval: Interval, n: int) -> Number:

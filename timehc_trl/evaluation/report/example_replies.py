@@ -8,7 +8,8 @@ from zlib import crc32
 from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.report.runs import Run
 from timehc_trl.evaluation.report.table import Row, Section, Table
-from timehc_trl.evaluation.scores import MALFORMED, REPLY_FORMS
+from timehc_trl.evaluation.scores import reply_forms
+from timehc_trl.task.modes import MALFORMED
 
 _CELL_CHARACTERS = 300
 
@@ -25,7 +26,7 @@ def reply_table(replies: Sequence[tuple[Run, Prediction]]) -> Table:
     for run, prediction in replies:
         firsts[run].setdefault(prediction.mode or MALFORMED, prediction)
     sections = [
-        Section(run.name, [_row(form, by_form[form]) for form in REPLY_FORMS if form in by_form])
+        Section(run.name, [_row(form, by_form[form]) for form in reply_forms(by_form) if form in by_form])
         for run, by_form in firsts.items()
     ]
     return Table("replies", "A reply in each mode", "Mode", ["Question", "Reply", "Outcome"], sections)

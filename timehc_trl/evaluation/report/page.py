@@ -15,14 +15,10 @@ from timehc_trl.evaluation.report.example_replies import shortened
 from timehc_trl.evaluation.report.plots import Plot
 from timehc_trl.evaluation.report.runs import Run
 from timehc_trl.evaluation.report.table import Number, Table, printable
-from timehc_trl.evaluation.scores import MALFORMED
+from timehc_trl.task.modes import MALFORMED
 from timehc_trl.task.prompts import question_text
 
 _LONGEST_TEXT = 12_000
-_CONTROL_NOTES = {
-    "shuffled": "The model saw this story in another order.",
-    "no_story": "The model saw the question without this story.",
-}
 
 
 def to_page(
@@ -56,7 +52,8 @@ def _card(run: Run, prediction: Prediction) -> dict[str, Any]:
         "question": shortened(example.question, 300),
         "prompt": shortened(question_text(example), _LONGEST_TEXT),
         "reply": shortened(prediction.reply, _LONGEST_TEXT),
-        "control_note": _CONTROL_NOTES.get(run.control or ""),
+        "control_note": run.control
+        and f"The model saw this question under the control {run.control}, not with this story.",
         "facts": {
             "Label": example.answer,
             "Read as": shortened(prediction.answer or "no answer", 300),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import cycle, product
 from math import ceil
 from typing import Any
 
@@ -21,14 +21,14 @@ from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMeth
 
 from timehc_trl.evaluation.report.runs import Run
 from timehc_trl.evaluation.report.table import one_line
-from timehc_trl.evaluation.scores import REPLY_FORMS, Scores
+from timehc_trl.evaluation.scores import Scores, reply_forms
 
 _MOST_PANELS = 12
 _LONGEST_NAME = 28
 _WIDTH = 11.0
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b3f9e", "#8c564b", "#222222")
 _MARKERS = "osD^vP"
-_FORM_COLOURS = dict(zip(REPLY_FORMS, ("#f0b840", "#3fb39a", "#2d5fa6", "#c9ccd2"), strict=True))
+_MODE_COLOURS, _MALFORMED_COLOUR = ("#f0b840", "#3fb39a", "#2d5fa6", "#cc79a7", "#d55e00", "#5b3f9e"), "#c9ccd2"
 _SHORTCUT_FILL, _GREY = "#e2e5ea", "#6b7280"
 _STYLE: Any = {
     "text.parse_math": False,
@@ -127,15 +127,17 @@ def _depth(runs: Sequence[Run], styles: Styles) -> Plot | None:
 
 def _modes(runs: Sequence[Run]) -> Plot:
     sources, left_out = _largest(_sources(runs))
+    *modes, malformed = reply_forms(form for run in runs for form in run.scorer.summary["overall"]["modes"])
+    colours = dict(zip(modes, cycle(_MODE_COLOURS))) | {malformed: _MALFORMED_COLOUR}
     figure, panels = _panels([run.name for run in runs], 0.6 + 0.24 * len(sources))
     for run, axes in zip(runs, panels, strict=True):
         by_source, start = run.scorer.summary["by_source"], np.zeros(len(sources))
-        for form, colour in _FORM_COLOURS.items():
-            shares = [by_source[source]["modes"][form] if source in by_source else 0 for source in sources]
+        for form, colour in colours.items():
+            shares = [by_source[source]["modes"].get(form, 0) if source in by_source else 0 for source in sources]
             axes.barh(range(len(sources)), shares, 0.75, left=start, color=colour)
             start += shares
         _percent_bars(axes, sources)
-    _legend(figure, [Patch(color=colour) for colour in _FORM_COLOURS.values()], list(_FORM_COLOURS))
+    _legend(figure, [Patch(color=colour) for colour in colours.values()], list(colours))
     return Plot("modes", "Reply modes by source", "The share of replies in each format." + left_out, figure)
 
 

@@ -22,6 +22,8 @@ from timehc_trl.evaluation.report.seed_table import seed_table
 from timehc_trl.evaluation.report.table import Table, one_line
 from timehc_trl.evaluation.report.terminal import print_table
 from timehc_trl.evaluation.report.text_formats import to_csv, to_latex, to_markdown
+from timehc_trl.ranges import check_ranges, one_of
+from timehc_trl.store.writing import whole_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,8 +81,7 @@ class Report:
         self._wanted = [tables] if isinstance(tables, str) else tables
         if unknown := [key for key in self._wanted or () if key not in TABLES]:
             raise InputError(f"there is no table {unknown[0]!r}; the tables are {', '.join(TABLES)}")
-        if replies < 0:
-            raise InputError(f"replies is {replies}; it must be 0 or more")
+        check_ranges(replies=replies)
         loaded = load_runs(runs)
         if not (started := [run for run in loaded if run.finished]):
             raise InputError(f"there are no predictions yet in {', '.join(repr(run.name) for run in loaded)}")
@@ -140,8 +141,7 @@ class Report:
 
     def render(self, format: str) -> str:
         """The report as "html", "markdown", "csv" or "latex"."""
-        if format not in FILES:
-            raise InputError(f"format is {format!r}; it must be one of {', '.join(FILES)}")
+        format = one_of("format", format, FILES)
         if format in _TEXT_FORMATS:
             return _TEXT_FORMATS[format](list(self.tables.values()), self.cautions)
         from timehc_trl.evaluation.report.page import to_page
@@ -151,13 +151,9 @@ class Report:
     def save(self, output_dir: Folder, *, overwrite: bool = False) -> list[Path]:
         """Write report.html, .md, .csv and .tex. If one is already there, write none, unless `overwrite` is set."""
         texts = {path: self.render(format) for format, path in report_paths(output_dir, overwrite).items()}
-        try:
-            Path(output_dir).mkdir(parents=True, exist_ok=True)
-            for path, text in texts.items():
-                with path.open("w" if overwrite else "x", encoding="utf-8") as file:
-                    file.write(text)
-        except OSError as error:
-            raise InputError(f"cannot write {error.filename or output_dir}: {error.strerror}") from error
+        for path, text in texts.items():
+            with whole_file(path) as file:
+                file.write(text)
         return list(texts)
 
     def __repr__(self) -> str:

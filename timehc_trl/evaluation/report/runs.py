@@ -5,27 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Protocol, cast
+from typing import cast
 
 import numpy as np
 
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import SETTINGS_FILE, Prediction, RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.report.table import one_line
+from timehc_trl.evaluation.run_folder import Evaluation
 from timehc_trl.evaluation.scores import Scorer
 
-
-class Evaluated(Protocol):
-    """What `evaluate_model` returns."""
-
-    @property
-    def predictions(self) -> Sequence[Prediction]: ...
-    @property
-    def settings(self) -> RunSettings: ...
-
-
 Folder = str | PathLike[str]
-Source = Folder | Evaluated | Sequence[Prediction]
+Source = Folder | Evaluation | Sequence[Prediction]
 Sources = Folder | Iterable[Folder | tuple[str, Source]] | Mapping[str, Source]
 
 _SAME_MODEL_AND_PROMPT = ("model_revision", "extra_body", "paradigm", "system_prompt", "parsed_as")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table
-from timehc_trl.evaluation.scores import REPLY_FORMS, Scores
+from timehc_trl.evaluation.scores import Scores, reply_forms
 
 Summaries = Mapping[str, Mapping[str, Any]]
 
@@ -67,12 +67,14 @@ def outcome_table(summaries: Summaries) -> Table:
 
 
 def mode_table(summaries: Summaries) -> Table:
+    forms = reply_forms(form for summary in summaries.values() for form in summary["overall"]["modes"])
+
     def cells(scores: Scores) -> list[Cell]:
-        return [Number(scores["modes"][form]) for form in REPLY_FORMS]
+        return [Number(scores["modes"].get(form, 0)) for form in forms]
 
     sections = [_by_source(name, summary, cells) for name, summary in summaries.items()]
-    note = "Percent of replies. A malformed reply follows none of the three formats, but may still be correct."
-    return Table("modes", "Reply modes", "Source", [form.capitalize() for form in REPLY_FORMS], sections, note)
+    note = "Percent of replies. A malformed reply follows none of the formats, but may still be correct."
+    return Table("modes", "Reply modes", "Source", [form.capitalize() for form in forms], sections, note)
 
 
 def pair_table(summaries: Summaries) -> Table:

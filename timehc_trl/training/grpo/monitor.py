@@ -1,47 +1,85 @@
 """What a step's replies say about a run: figures for the log, and warnings that are given once."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean
 
-from timehc_trl.task.answers import is_correct
+import torch
+
 from timehc_trl.task.example import Example
+from timehc_trl.task.judging import Judgement
+from timehc_trl.task.modes import with_built_in
 from timehc_trl.task.paradigms import Paradigm
-from timehc_trl.task.replies import MODES, PROBLEMS, Mode, Problem, parse_reply
-from timehc_trl.training.temporal import NEGLIGIBLE_SHIFT
+from timehc_trl.task.replies import PROBLEMS
+from timehc_trl.task.rewards import temporal_gate
+from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.grpo.advantages import (
+    NEGLIGIBLE_SHIFT,
+    TEMPORAL_RULES,
+    bonus,
+    group_advantages,
+    has_equal_rewards,
+)
+from timehc_trl.training.grpo.step import Step
 
 PATIENCE = 10
 """Steps in a row that a symptom must last."""
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """One reply, without its text: small enough to send to every process."""
+def step_metrics(step: Step, trained: torch.Tensor, args: TimeHCConfig) -> dict[str, float]:
+    """`trained` are the step's advantages."""
+    metrics = _reply_metrics(list(chain(*step.replies)), args.prompter.paradigm)
+    metrics["frac_reward_zero_std"] = has_equal_rewards(step).float().mean().item()
+    if args.paradigm != "timehc":
+        return metrics
+    asked = [
+        [[each.correct for each in group] for group in pair]
+        for pair in zip(step.replies, step.twin_replies, strict=True)
+        if pair[1]
+    ]
+    figures = {"bonus": bonus(step, args).mean().item()} if args.temporal_mode in TEMPORAL_RULES else {}
+    if twins := sum(map(bool, step.twins)):
+        figures["advantage_shift"] = (trained - group_advantages(step, args)).abs().max().item()
+        figures["twins_skipped"] = 1 - len(asked) / twins
+    if asked:
+        figures["ordered_accuracy"] = fmean(fmean(ordered) for ordered, _ in asked)
+        figures["twin_accuracy"] = fmean(fmean(twin) for _, twin in asked)
+        figures["gate_rate"] = fmean(temporal_gate(ordered, twin, args.temporal_mu) for ordered, twin in asked)
+    return metrics | {f"temporal/{name}": value for name, value in figures.items()}
 
-    correct: bool
-    mode: Mode | None
-    problem: Problem | None
-    tokens: int
 
-    @classmethod
-    def of(cls, text: str, tokens: int, example: Example) -> "Verdict":
-        reply = parse_reply(text)
-        return cls(is_correct(reply.answer, example.answer, example.choices), reply.mode, reply.problem, tokens)
+def validation_metrics(
+    examples: Sequence[Example], replies: Sequence[Judgement], paradigm: Paradigm
+) -> dict[str, float]:
+    by_source = defaultdict(list)
+    for example, reply in zip(examples, replies, strict=True):
+        by_source[f"accuracy/{example.source}"].append(reply.correct)
+    return _reply_metrics(replies, paradigm) | {name: fmean(each) for name, each in by_source.items()}
 
 
-def reply_metrics(verdicts: Sequence[Verdict], paradigm: Paradigm) -> dict[str, float]:
+def twin_columns(step: Step) -> dict[str, list[str]]:
+    """What the table of sample replies shows beside each row."""
+    rows = [
+        ("\n".join(twin.story), asked[at].reply) if twin and asked else ("", "")
+        for group, twin, asked in zip(step.replies, step.twins, step.twin_replies, strict=True)
+        for at in range(len(group))
+    ]
+    return {"twin_story": [story for story, _ in rows], "twin_completion": [reply for _, reply in rows]}
+
+
+def _reply_metrics(replies: Sequence[Judgement], paradigm: Paradigm) -> dict[str, float]:
     """Shares are of all replies. A mode that nobody used has no length."""
     metrics = {
-        "accuracy": fmean(verdict.correct for verdict in verdicts),
-        "format_rate": fmean(verdict.mode in paradigm.modes for verdict in verdicts),
+        "accuracy": fmean(reply.correct for reply in replies),
+        "format_rate": fmean(reply.mode in paradigm.modes for reply in replies),
     }
-    for mode in MODES:
-        lengths = [verdict.tokens for verdict in verdicts if verdict.mode == mode]
-        metrics[f"modes/{mode}/share"] = len(lengths) / len(verdicts)
+    for mode in with_built_in(paradigm.reply_modes):
+        lengths = [reply.tokens or 0 for reply in replies if reply.mode == mode.name]
+        metrics[f"modes/{mode.name}/share"] = len(lengths) / len(replies)
         if lengths:
-            metrics[f"modes/{mode}/mean_length"] = fmean(lengths)
-    return metrics | {f"malformed/{name}": fmean(each.problem == name for each in verdicts) for name in PROBLEMS}
+            metrics[f"modes/{mode.name}/mean_length"] = fmean(lengths)
+    return metrics | {f"malformed/{name}": fmean(each.problem == name for each in replies) for name in PROBLEMS}
 
 
 class Watchdog:
@@ -51,8 +89,8 @@ class Watchdog:
         self._streaks: Counter[str] = Counter()
         self._given: set[str] = set()
 
-    def warnings(self, step: Mapping[str, float], constant: bool, cut_off_share: float) -> list[str]:
-        """From one step's metrics, and whether every group's replies got equal rewards."""
+    def warnings(self, step: Mapping[str, float], cut_off_share: float) -> list[str]:
+        constant = step["frac_reward_zero_std"] == 1
         idle_bonus = step.get("temporal/advantage_shift", 1) <= NEGLIGIBLE_SHIFT and step["format_rate"] > 0.5
         symptoms = {"constant": constant, "cut_off": cut_off_share > 0.5, "idle_bonus": idle_bonus}
         for name, present in symptoms.items():

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from timehc_trl.training.grpo.shared_prompt.attention import packed_inputs
-from timehc_trl.training.grpo.shared_prompt.tree import PrefixTree
+from timehc_trl.sampling.shared_prompt.attention import packed_inputs
+from timehc_trl.sampling.shared_prompt.tree import PrefixTree
 
 _IGNORED = -100
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from timehc_trl.training.grpo.shared_prompt.attention import packed_inputs
-from timehc_trl.training.grpo.shared_prompt.tree import PrefixTree
+from timehc_trl.sampling.shared_prompt.attention import packed_inputs
+from timehc_trl.sampling.shared_prompt.tree import PrefixTree
 
 # These act on logits or on stopping. Others (beams, drafts, chunked prefill, other caches) change the forward calls.
 GENERATION_KWARGS = frozenset(
@@ -20,7 +20,7 @@ GENERATION_KWARGS = frozenset(
 
 @contextmanager
 def shared_decoding(model: Any, end_tokens: Collection[int]) -> Iterator[None]:
-    """Within this, `model.generate` gives the same logits for less work. `attention.install` comes first.
+    """Within this, `model.generate` gives the same logits for less work. The model must be on our `ATTENTION`.
 
     Each forward call is replaced by one packed call, so sampling, stopping and sharded ranks go on as before.
     What a row gets after one of `end_tokens` is meaningless.

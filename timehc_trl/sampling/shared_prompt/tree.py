@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from timehc_trl.training.grpo.shared_prompt.attention import plain_attention
+from timehc_trl.sampling.shared_prompt.attention import plain_attention
 
 # cuDNN's kernel is left out: it compiles a plan for each new shape, and every block has its own.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

@@ -4,7 +4,8 @@ import math
 from statistics import median
 from typing import Any
 
-from timehc_trl.task.twins import has_twin, shuffled_twin
+from timehc_trl.sampling.sampler import Request
+from timehc_trl.task.twins import draw_twin
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.memory import describe_memory
 from timehc_trl.training.plan import Plan
@@ -12,12 +13,13 @@ from timehc_trl.training.targets import encode_pairs
 
 
 def describe_grpo(plan: Plan, args: TimeHCConfig, model: str, peft_config: Any) -> str:
-    examples, codec = plan.train.examples, plan.codec
-    with_twin = list(filter(has_twin, examples)) if codec.prompter.paradigm.rewards_order else []
-    example = (with_twin or examples)[0]
-    parts = {f"Prompt (label: {example.answer})": codec.render(example)}
-    if with_twin and (twin := shuffled_twin(example, args.seed)):
-        parts["Its twin"] = codec.render(twin)
+    examples, has_twins = plan.train.examples, plan.prompter.paradigm.rewards_order
+    with_twin = [
+        (each, twin) for each in examples if has_twins and (twin := draw_twin(args.twin_function, each, args.seed))
+    ]
+    shown = with_twin[0] if with_twin else examples[:1]
+    texts = (plan.codec.render(Request.about(each, plan.prompter))[0] for each in shown)
+    parts = dict(zip((f"Prompt (label: {shown[0].answer})", "Its twin"), texts, strict=False))
     prompts, group = args.prompts_per_step or 0, args.num_generations
     parts["Data"] = _data(plan, "Prompt") + f"\nWith a twin: {len(with_twin):,}"
     parts["Batch"] = "\n".join(

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from timehc_trl.sampling.lean_steps import TRAINER_ATTENTION
-
+ATTENTION = "timehc_sdpa"
+"""SDPA, unless a pass names a layout."""
 # In these, tokens meet in attention alone. Each is in the equivalence tests; no other is trusted.
 MODEL_TYPES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
 
@@ -30,23 +30,19 @@ def why_unsupported(model: Any) -> str | None:
         return "the model has sliding-window or recurrent layers"
     if config.model_type not in MODEL_TYPES or not type(model.base_model).__module__.startswith("transformers.models."):
         return f"it is tested only on transformers' own {', '.join(MODEL_TYPES)} models"
-    if config._attn_implementation not in ("sdpa", TRAINER_ATTENTION):
+    if config._attn_implementation not in ("sdpa", ATTENTION):
         return f"attn_implementation is {config._attn_implementation}, not sdpa"
     if config.attention_dropout:
         return "the model has attention dropout"
-    if config.rope_parameters["rope_type"] in ("dynamic", "longrope"):
+    if rope_depends_on_length(config):
         return "the model's position encoding depends on the length of the batch"
+    if len(set(getattr(model, "hf_device_map", {}).values())) > 1:
+        return "the model's layers are spread over several GPUs (launch a process for each, or make one visible)"
     return None
 
 
-def install(model: Any) -> None:
-    """Switch `model` to an attention that is SDPA unless a pass names a layout.
-
-    It stays switched, since gradient checkpointing runs the layers again long after the forward pass.
-    """
-    AttentionInterface.register(TRAINER_ATTENTION, _attention)
-    AttentionMaskInterface.register(TRAINER_ATTENTION, AttentionMaskInterface()["sdpa"])
-    model.config._attn_implementation = TRAINER_ATTENTION
+def rope_depends_on_length(config: Any) -> bool:
+    return (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope")
 
 
 def packed_inputs(tokens: torch.Tensor, positions: torch.Tensor, layout: Layout) -> dict[str, Any]:
@@ -74,3 +70,7 @@ def _attention(
     if timehc_layout is None:
         return plain_attention(module, query, key, value, attention_mask, **kwargs)
     return timehc_layout.attend(module, query, key, value, **kwargs), None
+
+
+AttentionInterface.register(ATTENTION, _attention)
+AttentionMaskInterface.register(ATTENTION, AttentionMaskInterface()["sdpa"])

@@ -1,0 +1,37 @@
+import random
+
+import pytest
+import torch
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+
+from tests.training.scripting import config, story
+from timehc_trl import Step, group_advantages
+from timehc_trl.task.judging import judge
+
+GROUPS, SIZE = 12, 4
+REPLY = judge("<answer>box</answer>", "box")
+
+
+@pytest.mark.parametrize("weights", [None, [0.5, 2.0]])
+@pytest.mark.parametrize("aggregation", ["sum_then_normalize", "normalize_then_sum"])
+@pytest.mark.parametrize("scaling", ["group", "batch", "none"])
+def test_advantages_are_trls_under_every_scaling(tiny_model, tmp_path, scaling, aggregation, weights):
+    draw = random.Random(0)
+    first = [draw.choice([-1.0, 1.0]) for _ in range(GROUPS * SIZE)]
+    second = [draw.choice([-1.5, 2.0, draw.random(), None]) for _ in first]
+    first[:SIZE], second[:SIZE] = [1.0] * SIZE, [2.0] * SIZE
+    settings = {"scale_rewards": scaling, "multi_objective_aggregation": aggregation, "reward_weights": weights}
+    settings |= {"num_generations": SIZE, "per_device_train_batch_size": len(first), "max_completion_length": 1}
+    rows = [{"prompt": "Where?"}] * len(first)
+    rewards = [lambda **_: first, lambda **_: second]
+    stock = GRPOTrainer(tiny_model, rewards, config(tmp_path, GRPOConfig, **settings), Dataset.from_list(rows))
+    stock.model.train()
+    theirs = stock._generate_and_score_completions(rows)["advantages"]
+
+    values = torch.tensor([first, [torch.nan if each is None else each for each in second]]).view(2, GROUPS, SIZE)
+    examples, nothing = [story("Ann")] * GROUPS, [[]] * GROUPS
+    step = Step(examples, [[REPLY] * SIZE] * GROUPS, dict(zip("ab", values, strict=True)), [None] * GROUPS, nothing)
+    ours = group_advantages(step, config(tmp_path, paradigm="hc", prompts_per_step=GROUPS, **settings))
+    assert ours[1:].abs().amax(dim=1).min() > 0
+    torch.testing.assert_close(ours.flatten(), theirs, atol=1e-5, rtol=0)

@@ -1,0 +1,1 @@
+"""Passes that compute each distinct prefix once, for evaluation and for training."""

@@ -1,0 +1,56 @@
+"""The one judge of a reply, behind rewards, the training log, trace filters, votes and scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.paradigms import PARADIGMS, Paradigm
+from timehc_trl.task.replies import Problem, Reply, parse_reply
+
+Outcome = Literal["correct", "wrong", "unparsed", "cut_off"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """One reply, judged."""
+
+    outcome: Outcome
+    """A reply without an answer is `cut_off` if it ran out of tokens, and else `unparsed`."""
+    answer: str | None
+    """The resolved answer: a choice's text or, without choices, the normalised text. None abstains."""
+    mode: str | None
+    """None for a malformed reply, which may still have an answer."""
+    tokens: int | None
+    """None if a service gave no count."""
+    finish_reason: str
+    reply: str
+    problem: Problem | None = field(default=None, compare=False)
+    """Why the reply is malformed. Evaluations do not store it."""
+
+    @property
+    def correct(self) -> bool:
+        return self.outcome == "correct"
+
+
+def judge(
+    reply: str,
+    label: str,
+    choices: Sequence[str] | None = None,
+    paradigm: Paradigm = PARADIGMS["timehc"],
+    tokens: int | None = None,
+    finish_reason: str = "stop",
+) -> Judgement:
+    """Read a reply the way that `paradigm` taught its model to write, and match its answer with the label."""
+    ran_out = finish_reason in ("length", "answer_length")
+    parsed = parse_reply(reply, paradigm.reply_modes)
+    # Direct SFT's whole reply, after any block that the template opened, is its answer. The stump of a reply is not.
+    if not (paradigm.modes or parsed.answer or ran_out) and (bare := reply.rpartition("</think>")[2].strip()):
+        parsed = Reply("intuitive", "", bare, None)
+    # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
+    answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices)
+    outcome: Outcome = "cut_off" if ran_out else "unparsed"
+    if answer is not None:
+        outcome = "correct" if answer == resolve_answer(label, choices) else "wrong"
+    return Judgement(outcome, answer, parsed.mode, tokens, finish_reason, reply, parsed.problem)

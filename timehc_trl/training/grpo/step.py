@@ -1,0 +1,32 @@
+"""What one training step saw."""
+
+from dataclasses import dataclass
+
+import torch
+
+from timehc_trl.task.example import Example
+from timehc_trl.task.judging import Judgement
+
+
+@dataclass(frozen=True)
+class Step:
+    """The groups of a step, gathered from all processes. A group is the replies to one example."""
+
+    examples: list[Example]
+    replies: list[list[Judgement]]
+    rewards: dict[str, torch.Tensor]
+    """Each reward function's values by group and reply, before their weights. The temporal bonus is still zero."""
+    twins: list[Example | None]
+    twin_replies: list[list[Judgement]]
+    """Empty for a group that has no twin, or whose twin could not matter and was not asked about."""
+
+    @property
+    def correct(self) -> torch.Tensor:
+        """1 or 0, by group and reply."""
+        return torch.tensor([[float(reply.correct) for reply in group] for group in self.replies])
+
+    @property
+    def twin_accuracy(self) -> torch.Tensor:
+        """The paper's p̃, with one row for each group. NaN where there are no twin replies."""
+        shares = [torch.tensor([float(reply.correct) for reply in group]).mean() for group in self.twin_replies]
+        return torch.stack(shares)[:, None]
