@@ -64,7 +64,7 @@ def test_rescoring_with_another_parser_writes_a_new_run_and_says_so(tmp_path):
     ("name", "edit", "message"),
     [
         ("run.json", lambda text: json.dumps(json.loads(text) | {"format_version": 2, "new": 1}), "newer timehc-trl"),
-        ("run.json", lambda text: "[]", "does not hold the settings"),
+        ("run.json", lambda text: "[]", "is damaged"),
         ("predictions.jsonl", lambda text: text * 2, "two rows"),
         ("predictions.jsonl", lambda text: '{"id": "q"}\n', "not a prediction"),
         ("predictions.jsonl", lambda text: text.replace('"deliberate"', '"Deliberate"'), "mode is 'Deliberate'"),

@@ -112,7 +112,7 @@ def test_evaluation_takes_a_users_mode_from_the_model(own_run, tmp_path, monkeyp
     monkeypatch.setattr("timehc_trl.evaluation.subject.load_sampler", lambda _: ScriptedSampler(lambda _: LISTED))
     evaluation = evaluate_model(own_run[0], [ANN], tmp_path, progress=False)
     assert (evaluation.accuracy, evaluation.summary["overall"]["modes"]["timeline"]) == (1, 1)
-    assert "timeline" in Report(tmp_path, tables="modes").render("markdown")
+    assert "Timeline" in Report(tmp_path, tables="modes").render("markdown")
 
 
 def test_a_control_is_any_twin():
