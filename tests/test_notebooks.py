@@ -45,3 +45,4 @@ def test_own_data_and_reward(execute):
     shown = execute("4_your_data_and_reward")
     assert "answer='oven'" in shown[1].replace("\\", "")
     assert "execute_result" in shown[2]
+    assert all(name in shown[-1] for name in ("<timeline>", ":without_an_event", ":only_if_the_twin_fails"))
