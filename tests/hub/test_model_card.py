@@ -116,7 +116,7 @@ def test_results_reach_the_index_with_their_conditions(finished_run, evaluate, t
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"complete": False}, "unfinished"), ({"format_version": 2}, "newer"), ({"by_source": 3}, "not the summary")],
+    [({"complete": False}, "unfinished"), ({"format_version": 2}, "newer"), ({"by_source": 3}, "is damaged")],
 )
 def test_a_summary_that_cannot_be_trusted_is_refused(finished_run, evaluate, change, message):
     folder = finished_run()

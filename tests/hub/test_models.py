@@ -123,7 +123,7 @@ def test_a_failed_upload_loses_nothing_and_names_the_retry(hub, finished_run, fa
         ({"model.safetensors.index.json": '{"weight_map": {"w": "model-2-of-2.safetensors"}}'}, [], "lacks model-2"),
         ({"timehc_run.json": None}, [], "not the folder of a finished training run"),
         ({"timehc_run.json": "{}"}, [], "is damaged"),
-        ({"config.json": "{"}, [], "is not a JSON object"),
+        ({"config.json": "{"}, [], "config.json is damaged"),
         ({"timehc_run.json": '{"format_version": 2}'}, [], "newer timehc-trl"),
         ({}, ["--merge"], "no adapter to merge"),
         ({}, ["--base_model", "/models/qwen"], "must be a Hub id"),

@@ -22,7 +22,7 @@ def test_a_kill_at_any_byte_loses_and_repeats_nothing(tmp_path):
 def test_a_row_is_on_disk_once_appended(tmp_path):
     with open_journal(tmp_path / "new" / "rows.jsonl") as journal:
         journal.append(ROWS[0])
-        assert list(read_rows(journal.path)) == ROWS[:1]
+        assert list(read_rows(journal.file.name)) == ROWS[:1]
         with pytest.raises(ValueError, match="already has"):
             journal.append(ROWS[0])
 

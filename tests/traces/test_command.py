@@ -211,7 +211,7 @@ def test_a_killed_run_resumes_with_no_duplicate_or_gap(traces, tmp_path):
         (["--output_file", "traces.csv"], "must name a .jsonl file"),
         (["--output_file", "data.jsonl"], "the data set itself"),
         (["--output_file", "mine.jsonl"], "choose another output_file"),
-        (["--student_name_or_path", "."], "the student"),
+        (["--student_name_or_path", "."], "cannot load the model ."),
     ],
 )
 def test_bad_input_is_refused_before_the_teacher_loads(traces, teacher, capsys, monkeypatch, tmp_path, flags, message):
@@ -232,7 +232,7 @@ def test_bad_input_is_refused_before_the_teacher_loads(traces, teacher, capsys, 
         ("data", '"id": "q', '"id": "r', [], "answers none of these questions"),
         ("kept", "Nobody", "No one", [], "has changed since it was written"),
         ("record", '"format_version": 1', '"format_version": 2', [], "newer timehc-trl"),
-        ("record", "{", "", [], "not the record of a trace set"),
+        ("record", "{", "", [], "is damaged"),
         ("replies", '"stop"', '"Stop"', [], "unknown finish_reason"),
         ("replies", '"reply"', '"text"', [], "needs question_hash, finish_reason, reply"),
     ],
