@@ -16,12 +16,13 @@ _RANGES = (
         "a whole number, at least 1",
         "prompts_per_step per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps"
         " max_prompt_length max_completion_length max_length max_new_tokens answer_tokens batch_size limit count"
-        " tensor_parallel_size concurrency tries min_reasoning_words jobs",
+        " tensor_parallel_size concurrency tries min_reasoning_words jobs sampling_rounds",
     ),
     (Integral, lambda n: n >= 2, "a whole number, at least 2", "num_generations"),
     (Integral, lambda n: 1 <= n <= 1024, "a whole number from 1 to 1024", "votes"),
     (Integral, lambda n: 0 <= n <= 1024, "a whole number from 0 to 1024", "waits"),
     (Real, lambda x: 0 <= x < inf, "a number, at least 0", "temperature temporal_alpha temporal_mu learning_rate beta"),
+    (Real, lambda x: 0 <= x < inf, "a number, at least 0", "token_price choice_weight"),
     (Real, lambda x: x > 0, "a number above 0", "timeout"),
     (Real, lambda x: 0 < x <= 1, "above 0 and at most 1", "top_p gpu_memory_utilization"),
 )

@@ -58,7 +58,9 @@ class Script:
         for prompt in self.calls[-1]:
             example, ordered, twin = self.cases[prompt.partition("Question: ")[2].splitlines()[0]]
             texts = ordered if "\n".join(example.story) in prompt else twin
-            replies.append([*encode(texts[seen[prompt] % len(texts)]), tokenizer.eos_token_id])
+            opening = encode(prompt.rpartition("assistant\n")[2]) if getattr(trainer, "_openings", ()) else []
+            fitting = [ids for ids in map(encode, texts) if ids[: len(opening)] == opening]
+            replies.append([*fitting[seen[prompt] % len(fitting)][len(opening) :], tokenizer.eos_token_id])
             seen[prompt] += 1
         return replies, None, None
 

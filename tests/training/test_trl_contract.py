@@ -10,6 +10,7 @@ from tests.training.scripting import config, story
 from timehc_trl import TimeHCTrainer
 
 OVERRIDDEN = {
+    "_compute_loss": "model inputs",
     "_generate_and_score_completions": "inputs",
     "_get_per_token_logps_and_entropies": "model input_ids attention_mask logits_to_keep batch_size compute_entropy",
     "_get_train_sampler": "dataset",
@@ -32,6 +33,7 @@ READ = (
     "_log_completion_extra",
     "_logs",
     "_metrics",
+    "_pending_extra_logs",
     "_step",
 )
 

@@ -66,6 +66,24 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     twins: str = field(
         default="always", metadata={"help": "always, or when_needed: only where a twin could change an advantage."}
     )
+    mode_choice: str = field(
+        default="sampled",
+        kw_only=True,
+        metadata={
+            "help": "sampled (the paper's), or trained: start replies in every mode, and train the choice apart."
+        },
+    )
+    token_price: float = field(
+        default=0.0002, kw_only=True, metadata={"help": "What a trained choice charges for a token, in reward."}
+    )
+    choice_weight: float = field(
+        default=0.1, kw_only=True, metadata={"help": "The weight of a trained choice's loss, beside the replies'."}
+    )
+    sampling_rounds: int = field(
+        default=1,
+        kw_only=True,
+        metadata={"help": "Above 1, draw up to this many batches of questions to fill a step with unequal groups."},
+    )
     share_prompt: bool = field(
         default=True, metadata={"help": "Read each prompt once per group. The update is the same."}
     )
@@ -100,11 +118,12 @@ class TimeHCConfig(RunConfig, GRPOConfig):
 
     def __post_init__(self) -> None:
         self.paradigm = get_paradigm(self.paradigm, "grpo").name
-        check_keywords(self, {"twins": "always when_needed"})
+        check_keywords(self, {"twins": "always when_needed", "mode_choice": "sampled trained"})
         self._check_plug_ins()
         self.check_ranges()
         if not self.temperature > 0:
             raise InputError(f"temperature is {self.temperature}; GRPO needs varied replies, so it must be above 0")
+        self._check_mode_choice()
         self._derive_batch()
         # Validation draws one greedy reply, so any batch size suits it.
         self.num_generations_eval: int = self.num_generations_eval or 1
@@ -123,6 +142,21 @@ class TimeHCConfig(RunConfig, GRPOConfig):
             raise InputError(f"{self.paradigm} has no twins; twin and temporal_mode apply to the paradigm timehc")
         if own_rule and self.twins == "when_needed":
             raise InputError("twins is when_needed, which knows only where reward and advantage need one; use always")
+
+    def _check_mode_choice(self) -> None:
+        if self.mode_choice != "trained":
+            return
+        modes = len(self.prompter.paradigm.modes)
+        limited = (self.top_k or 0) > 0 or self.top_p < 1 or self.min_p
+        obstacles = {
+            f"{self.paradigm} has one mode; use hc or timehc": modes < 2,
+            f"two replies in each mode need num_generations of {2 * modes} or more": self.num_generations < 2 * modes,
+            "sampling_rounds would drop the groups that show where thinking is not needed": self.sampling_rounds > 1,
+            "vLLM cannot correct a forced token under top_k, top_p or min_p": self.use_vllm and limited,
+        }
+        for obstacle, present in obstacles.items():
+            if present:
+                raise InputError(f"mode_choice is trained, but {obstacle}")
 
     def _derive_batch(self) -> None:
         processes, group = launched_processes(), self.num_generations

@@ -34,7 +34,8 @@ _OPERATIONAL = (
     *("use_vllm", "vllm_mode", "vllm_server", "vllm_group", "vllm_gpu", "vllm_max", "vllm_tensor", "vllm_enable"),
     *("cache_implementation", "dataset_num_proc", "activation_offloading", "eval_"),
 )
-_ADDED_SETTINGS = {"twin": "shuffled", "modes": None}
+_ADDED_SETTINGS: dict[str, Any] = {"twin": "shuffled", "modes": None}
+_ADDED_SETTINGS |= {"mode_choice": "sampled", "sampling_rounds": 1}
 
 
 def holds_model(folder: Path) -> bool:

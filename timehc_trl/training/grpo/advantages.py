@@ -35,9 +35,33 @@ def advantages(step: Step, args: TimeHCConfig) -> torch.Tensor:
 
 
 def group_advantages(step: Step, args: TimeHCConfig) -> torch.Tensor:
-    """GRPO's advantages from the step's rewards, under TRL's `scale_rewards` and `multi_objective_aggregation`."""
-    rewards = torch.stack(list(step.rewards.values()), dim=2)
-    weights = torch.tensor(args.reward_weights or [1.0] * len(step.rewards))
+    """GRPO's advantages from the step's rewards, under TRL's `scale_rewards` and `multi_objective_aggregation`.
+
+    Replies that were started in a mode are compared within that mode.
+    """
+    rewards = _stacked(step)
+    made = rewards.new_empty(rewards.shape[:2])
+    for places in step.places_by_start():
+        made[:, places] = _standardised(rewards[:, places], args)
+    return made
+
+
+def choice_weights(step: Step, args: TimeHCConfig) -> torch.Tensor:
+    """How hard each forced opening is trained: by how far its mode's mean reward, less its tokens' price, is above
+    the worst mode's. The likeliest opening then becomes the one with the best expected value, and none is pushed to 0.
+    """
+    tokens = torch.tensor([[reply.tokens for reply in group] for group in step.replies])
+    values = (_stacked(step) * _weights(len(step.rewards), args)).nansum(dim=2) - args.token_price * tokens
+    shares = torch.empty_like(values[0])
+    for places in step.places_by_start():
+        values[:, places] = values[:, places].mean(dim=1, keepdim=True)
+        # A mode counts the same however many of the group's replies it has.
+        shares[places] = len(shares) / (len(places) * len(set(step.started_in)))
+    return (values - values.amin(dim=1, keepdim=True)) * shares
+
+
+def _standardised(rewards: torch.Tensor, args: TimeHCConfig) -> torch.Tensor:
+    weights = _weights(rewards.size(2), args)
     if args.multi_objective_aggregation == "normalize_then_sum":
         standardised = _centred(rewards) / (nanstd(rewards, dim=1, keepdim=True) + _EPSILON)
         total = (standardised * weights).nansum(dim=2)
@@ -47,13 +71,12 @@ def group_advantages(step: Step, args: TimeHCConfig) -> torch.Tensor:
         spread = nanstd(total.flatten()) if args.scale_rewards == "batch" else nanstd(total, dim=1, keepdim=True)
         scaled = _centred(total) if args.scale_rewards == "none" else _centred(total) / (spread + _EPSILON)
     # Eight rewards of 3.4 differ from their fp32 mean, which scaling would turn into an advantage of 0.002.
-    return scaled.masked_fill(has_equal_rewards(step)[:, None], 0)
+    return scaled.masked_fill(_all_equal(rewards)[:, None], 0)
 
 
 def has_equal_rewards(step: Step) -> torch.Tensor:
     """By group."""
-    rewards = torch.stack(list(step.rewards.values()), dim=2).nan_to_num()
-    return (rewards == rewards[:, :1]).flatten(1).all(dim=1)
+    return _all_equal(_stacked(step))
 
 
 def bonus(step: Step, args: TimeHCConfig) -> torch.Tensor:
@@ -98,6 +121,18 @@ def twins_that_matter(step: Step, args: TimeHCConfig) -> list[bool]:
     twins_fail = replace(step, twin_replies=[[replace(group[0], outcome="wrong")] for group in step.replies])
     shifts = (advantages(twins_fail, args) - advantages(step, args)).abs().amax(dim=1).tolist()
     return [unsure and shift > NEGLIGIBLE_SHIFT for unsure, shift in zip(undecided, shifts, strict=True)]
+
+
+def _stacked(step: Step) -> torch.Tensor:
+    return torch.stack(list(step.rewards.values()), dim=2)
+
+
+def _weights(count: int, args: TimeHCConfig) -> torch.Tensor:
+    return torch.tensor(args.reward_weights or [1.0] * count)
+
+
+def _all_equal(rewards: torch.Tensor) -> torch.Tensor:
+    return (rewards.nan_to_num() == rewards[:, :1].nan_to_num()).flatten(1).all(dim=1)
 
 
 def _centred(values: torch.Tensor) -> torch.Tensor:

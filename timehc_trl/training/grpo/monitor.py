@@ -27,9 +27,12 @@ PATIENCE = 10
 """Steps in a row that a symptom must last."""
 
 
-def step_metrics(step: Step, trained: torch.Tensor, args: TimeHCConfig) -> dict[str, float]:
-    """`trained` are the step's advantages."""
-    metrics = _reply_metrics(list(chain(*step.replies)), args.prompter.paradigm)
+def step_metrics(step: Step, trained: torch.Tensor, args: TimeHCConfig, drawn: Step) -> dict[str, float]:
+    """`trained` are the step's advantages. Replies are described as first `drawn`, before any group was left out."""
+    metrics = _reply_metrics(list(chain(*drawn.replies)), args.prompter.paradigm)
+    if step.started_in:
+        # The replies' modes were forced. The loss logs the policy's own shares.
+        metrics = {name: value for name, value in metrics.items() if not name.endswith("/share")}
     metrics["frac_reward_zero_std"] = has_equal_rewards(step).float().mean().item()
     if args.paradigm != "timehc":
         return metrics
@@ -69,16 +72,17 @@ def twin_columns(step: Step) -> dict[str, list[str]]:
 
 
 def _reply_metrics(replies: Sequence[Judgement], paradigm: Paradigm) -> dict[str, float]:
-    """Shares are of all replies. A mode that nobody used has no length."""
+    """Shares are of all replies. A mode that nobody used has no length or accuracy."""
     metrics = {
         "accuracy": fmean(reply.correct for reply in replies),
         "format_rate": fmean(reply.mode in paradigm.modes for reply in replies),
     }
     for mode in with_built_in(paradigm.reply_modes):
-        lengths = [reply.tokens or 0 for reply in replies if reply.mode == mode.name]
-        metrics[f"modes/{mode.name}/share"] = len(lengths) / len(replies)
-        if lengths:
-            metrics[f"modes/{mode.name}/mean_length"] = fmean(lengths)
+        own = [reply for reply in replies if reply.mode == mode.name]
+        metrics[f"modes/{mode.name}/share"] = len(own) / len(replies)
+        if own:
+            metrics[f"modes/{mode.name}/mean_length"] = fmean(reply.tokens or 0 for reply in own)
+            metrics[f"modes/{mode.name}/accuracy"] = fmean(reply.correct for reply in own)
     return metrics | {f"malformed/{name}": fmean(each.problem == name for each in replies) for name in PROBLEMS}
 
 

@@ -14,6 +14,7 @@ from timehc_trl.task.twins import draw_twin
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.corpus import Corpus
 from timehc_trl.training.grpo.advantages import advantages
+from timehc_trl.training.grpo.mode_choice import opening_tokens, starts
 from timehc_trl.training.grpo.rewards import run_rewards
 from timehc_trl.training.grpo.step import Step
 from timehc_trl.training.plan import Plan, make_plan
@@ -46,9 +47,11 @@ def plan_grpo(
         tried = [*order[: needed - 1], order[-1]]
         _try_rule([examples[at] for at in tried], [twins[at] for at in tried], reward_names, args)
     if plan.codec.render(Request.about(examples[0], plan.prompter))[1] and paradigm.modes != ("deliberate",):
-        plan.warnings.append(
-            "The chat template opens every reply with <think>, so only the deliberate mode is possible."
-        )
+        only_thinks = "The chat template opens every reply with <think>, so only the deliberate mode is possible."
+        if starts(args):
+            raise InputError(f"{only_thinks} mode_choice cannot be trained.")
+        plan.warnings.append(only_thinks)
+    opening_tokens(starts(args), plan.codec)
     return plan
 
 
@@ -67,4 +70,4 @@ def _try_rule(examples: list[Example], twins: list[Example | None], rewards: lis
     ]
     values = {name: (torch.arange(size) % 2.0).repeat(len(examples), 1) for name in rewards}
     twin_replies = [group if twin else [] for group, twin in zip(replies, twins, strict=True)]
-    advantages(Step(examples, replies, values, twins, twin_replies), args)
+    advantages(Step(examples, replies, values, twins, twin_replies, [mode.name for mode in starts(args)]), args)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, product
 from typing import Any, TypeVar
 
 from accelerate.utils import gather_object
@@ -17,46 +17,52 @@ from timehc_trl.task.judging import Judgement, judge
 
 _T = TypeVar("_T")
 
+Openings = Sequence[list[int]]
+"""For each reply of a group, the tokens that it is started with. Empty if the policy starts them."""
+
 
 @dataclass(frozen=True)
-class Rollouts:
-    """This process's rows, in the form that TRL's loss is built from."""
+class Rollout:
+    """One reply, with what TRL's loss is built from."""
 
-    prompt_ids: list[list[int]]
-    outputs: tuple[Any, ...]
-    """The replies' tokens, and from vLLM their log-probabilities and candidates."""
-    judgements: list[Judgement]
-
-    def __getitem__(self, rows: slice) -> "Rollouts":
-        return Rollouts(
-            self.prompt_ids[rows], tuple(each and each[rows] for each in self.outputs), self.judgements[rows]
-        )
+    prompt_ids: list[int]
+    reply_ids: list[int]
+    log_probs: list[float | None] | None
+    """vLLM's, for the importance correction."""
+    candidates: list[list[int]] | None
+    """The tokens that vLLM drew each one from, if it was limited to some."""
+    forced: int
+    """How many of the reply's first tokens were written for it, to start it in a mode."""
+    judgement: Judgement
 
 
 class RolloutSampler:
-    """Draws on a trainer's own engine and weights. Every process must make the same calls."""
+    """Draws on a trainer's own engine and weights. Every process must make the same calls, and gets all replies."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
 
     def with_twins(
-        self, rows: Sequence[Example], twins: Sequence[Example], group_size: int
-    ) -> tuple[Rollouts, list[list[Judgement]]]:
-        """One reply to each of this process's rows and, in the same call, of its twins. Twins return gathered."""
-        both = self._generate([*rows, *twins], group_size)
-        return both[: len(rows)], in_groups(gather_object(both.judgements[len(rows) :]), group_size)
+        self, examples: Sequence[Example], twins: Sequence[Example | None], size: int, openings: Openings = ()
+    ) -> tuple[list[list[Rollout]], list[list[Judgement]]]:
+        """A group for each example and, from the same call, one for each twin. That is empty where a twin is None."""
+        rows = self.own(_rows(examples, size, openings))
+        twin_rows = [row for row in self.own(_rows(twins, size, openings)) if row[0]]
+        own = self._generate([*rows, *twin_rows], 1 if openings else size)
+        twin_groups = iter(in_groups(gather_object([each.judgement for each in own[len(rows) :]]), size))
+        return in_groups(gather_object(own[: len(rows)]), size), [next(twin_groups) if twin else [] for twin in twins]
 
-    def groups(self, examples: Sequence[Example], group_size: int) -> list[list[Judgement]]:
-        """Replies that are not trained on. All processes pass the same examples, and get all replies."""
+    def groups(self, examples: Sequence[Example], size: int, openings: Openings = ()) -> list[list[Judgement]]:
+        """Replies that are not trained on."""
         if not examples:
             return []
-        processes, rank = self._trainer.accelerator.num_processes, self._trainer.accelerator.process_index
         # Equal shares, so that no process sits out a call that the others wait in.
-        total = next(total for total in count(len(examples)) if total * group_size % processes == 0)
+        processes = self._trainer.accelerator.num_processes
+        total = next(total for total in count(len(examples)) if total * size % processes == 0)
         shortest = min(zip(examples, self._prompts(examples), strict=True), key=lambda pair: len(pair[1].ids))[0]
-        rows = [example for example in [*examples, *[shortest] * (total - len(examples))] for _ in range(group_size)]
-        own = self._generate(in_groups(rows, len(rows) // processes)[rank], group_size)
-        return in_groups(gather_object(own.judgements), group_size)[: len(examples)]
+        rows = _rows([*examples, *[shortest] * (total - len(examples))], size, openings)
+        own = self._generate(self.own(rows), 1 if openings else size)
+        return in_groups(gather_object([each.judgement for each in own]), size)[: len(examples)]
 
     def greedy(self) -> AbstractContextManager[None]:
         if self._trainer.use_vllm:
@@ -67,16 +73,28 @@ class RolloutSampler:
         config.update(do_sample=False, temperature=1.0, top_p=1.0, top_k=50, min_p=None)
         return replacing(self._trainer, generation_config=config)
 
-    def _generate(self, rows: Sequence[Example], group_size: int) -> Rollouts:
-        plan, prompts = self._trainer.plan, self._prompts(rows)
-        prompt_ids = [list(prompt.ids) for prompt in prompts]
-        with self._trainer.shared_prompt.decoding():
-            outputs = self._trainer._generate_single_turn(prompt_ids, None, {}, group_size)
-        judgements = [
-            judge(reply.text, row.answer, row.choices, plan.prompter.paradigm, reply.tokens, reply.finish_reason)
-            for row, reply in zip(rows, map(plan.codec.decode, prompts, outputs[0]), strict=True)
-        ]
-        return Rollouts(prompt_ids, outputs, judgements)
+    def own(self, rows: Any) -> Any:
+        """This process's share of a list or a tensor."""
+        accelerator = self._trainer.accelerator
+        share = len(rows) // accelerator.num_processes
+        return rows[accelerator.process_index * share :][:share]
+
+    def _generate(self, rows: Sequence[tuple[Any, list[int]]], equal_rows: int) -> list[Rollout]:
+        """A vLLM server is sent one of each `equal_rows` prompts."""
+        trainer, prompts = self._trainer, self._prompts([example for example, _ in rows])
+        started = [[*prompt.ids, *opening] for prompt, (_, opening) in zip(prompts, rows, strict=True)]
+        with trainer.shared_prompt.decoding():
+            outputs = [
+                each or [None] * len(rows) for each in trainer._generate_single_turn(started, None, {}, equal_rows)
+            ]
+        rollouts, limit, paradigm = [], trainer.args.max_completion_length, trainer.plan.prompter.paradigm
+        for (example, opening), prompt, ids, log_probs, candidates in zip(rows, prompts, *outputs, strict=True):
+            if opening:
+                ids, log_probs = [*opening, *ids][:limit], log_probs and [*[None] * len(opening), *log_probs][:limit]
+            reply = trainer.plan.codec.decode(prompt, ids)
+            judgement = judge(reply.text, example.answer, example.choices, paradigm, reply.tokens, reply.finish_reason)
+            rollouts.append(Rollout(list(prompt.ids), ids, log_probs, candidates, len(opening), judgement))
+        return rollouts
 
     def _prompts(self, rows: Sequence[Example]) -> list[Prompt]:
         """An example that is repeated, as for a group, is encoded once."""
@@ -84,6 +102,10 @@ class RolloutSampler:
         distinct = {id(row): Request.about(row, plan.prompter) for row in rows}
         prompts = dict(zip(distinct, plan.codec.prompts(list(distinct.values())), strict=True))
         return [prompts[id(row)] for row in rows]
+
+
+def _rows(examples: Sequence[_T], size: int, openings: Openings) -> list[tuple[_T, list[int]]]:
+    return list(product(examples, openings or [[]] * size))
 
 
 def in_groups(rows: Sequence[_T], size: int) -> list[list[_T]]:

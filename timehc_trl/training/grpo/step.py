@@ -1,5 +1,6 @@
 """What one training step saw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +20,13 @@ class Step:
     twins: list[Example | None]
     twin_replies: list[list[Judgement]]
     """Empty for a group that has no twin, or whose twin could not matter and was not asked about."""
+    started_in: Sequence[str] = ()
+    """For each reply of a group, the mode that it was started in. Empty if the policy chose."""
+
+    def places_by_start(self) -> list[list[int]]:
+        """The places in a group of the replies that were started alike, and so may be compared."""
+        starts = self.started_in or [""] * len(self.replies[0])
+        return [[at for at, start in enumerate(starts) if start == each] for each in dict.fromkeys(starts)]
 
     @property
     def correct(self) -> torch.Tensor:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 import torch
@@ -22,12 +22,15 @@ from timehc_trl.task.plug_ins import plug_in_name
 from timehc_trl.task.twins import draw_twin
 from timehc_trl.training.checkpoints import DurableTrainer, publisher
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.grpo.advantages import advantages, twins_that_matter, with_bonus
+from timehc_trl.training.grpo.advantages import advantages, choice_weights, twins_that_matter, with_bonus
 from timehc_trl.training.grpo.data_order import EpochSampler
+from timehc_trl.training.grpo.dynamic_sampling import fill_with_signal
+from timehc_trl.training.grpo.groups import Group, step_of
+from timehc_trl.training.grpo.mode_choice import START, WEIGHT, opening_log_probs, opening_tokens, starts
 from timehc_trl.training.grpo.monitor import Watchdog, step_metrics, twin_columns, validation_metrics
 from timehc_trl.training.grpo.planning import fit_prompts, plan_grpo
 from timehc_trl.training.grpo.rewards import reward_columns, run_rewards
-from timehc_trl.training.grpo.rollouts import Rollouts, RolloutSampler, in_groups
+from timehc_trl.training.grpo.rollouts import Rollout, RolloutSampler, in_groups
 from timehc_trl.training.grpo.shared_prompt.sharing import ROW, Batch, SharedPrompt
 from timehc_trl.training.grpo.step import Step
 from timehc_trl.training.grpo.vllm_engine import fitted_vllm, require_vllm
@@ -88,6 +91,8 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
             )
         plan.codec.end_ids = set(self.eos_token_ids)
         self.shared_prompt, self.rollouts, self._watchdog = SharedPrompt(self), RolloutSampler(self), Watchdog()
+        self._starts = [mode.name for mode in starts(args)]
+        self._openings = opening_tokens(starts(args), plan.codec)
 
     @property
     def shares_prompt(self) -> bool:
@@ -99,65 +104,111 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> Batch:
         """One step of the method. All that it decides rests on gathered values, so every process decides alike."""
-        size = self.num_generations if self.model.training else self.num_generations_eval
-        own = slice(self.accelerator.process_index * len(inputs), (self.accelerator.process_index + 1) * len(inputs))
-        rows = [self._examples[at] for at in gather_object([row["example_index"] for row in inputs])]
-        examples = rows[::size]
-        twins = [self.make_twin(each) if self.plan.prompter.paradigm.rewards_order else None for each in examples]
+        examples = [self._examples[at] for at in gather_object([row["example_index"] for row in inputs])]
+        drawn = self._sample(examples[:: self.num_generations])
+        seed = f"{self.args.seed}:{self.state.global_step}:{examples[0].id}"
+        groups, rounds = fill_with_signal(
+            drawn, self._sample, self.plan.train.examples, self.args.sampling_rounds, seed
+        )
+        step = self._with_twin_replies(step_of(groups, self._starts))
+        trained = advantages(step, self.args)
+        batch = self._batch_for_loss(groups, step, trained)
+        self._log_step(step, trained, step_of(drawn, self._starts), rounds)
+        return batch
 
+    def _sample(self, examples: list[Example]) -> list[Group]:
+        twins = [self.make_twin(each) if self.plan.prompter.paradigm.rewards_order else None for each in examples]
         # A vLLM server is sent every G-th row of all ranks' prompts, which twins among them would put out of step.
         at_once = self.args.twins == "always" and not (self.use_vllm and self.vllm_mode == "server")
-        own_twins = [twin for twin in [each for each in twins for _ in range(size)][own] if twin and at_once]
-        rollouts, twin_replies = self.rollouts.with_twins(rows[own], own_twins, size)
+        asked = twins if at_once and self.args.sampling_rounds == 1 else [None] * len(twins)
+        rollouts, twin_replies = self.rollouts.with_twins(examples, asked, self.num_generations, self._openings)
+        return list(map(Group, examples, rollouts, self._rewards(examples, rollouts), twins, twin_replies))
 
-        replies = in_groups(gather_object(rollouts.judgements), size)
-        step = Step(examples, replies, self._rewards(inputs, rollouts, size), twins, [[] for _ in twins])
-        asked = twins_that_matter(step, self.args) if self.args.twins == "when_needed" else list(map(bool, twins))
-        if not at_once:
-            twin_replies = self.rollouts.groups([twin for twin in compress(twins, asked) if twin], size)
-        step = replace(step, twin_replies=[twin_replies.pop(0) if ask else [] for ask in asked])
-
-        return self._batch_for_loss(inputs, rollouts, step, advantages(step, self.args), own)
-
-    def _rewards(self, inputs: list[dict[str, Any]], rollouts: Rollouts, size: int) -> dict[str, torch.Tensor]:
-        columns = [reward_columns(self._examples[row["example_index"]], self._extra_columns) for row in inputs]
-        completions = [[{"role": "assistant", "content": each.reply}] for each in rollouts.judgements]
-        values = self._calculate_rewards(columns, [row["prompt"] for row in inputs], completions, rollouts.outputs[0])
+    def _rewards(self, examples: list[Example], groups: list[list[Rollout]]) -> list[dict[str, torch.Tensor]]:
+        rows = self.rollouts.own([(each, row) for each, group in zip(examples, groups, strict=True) for row in group])
+        values = self._calculate_rewards(
+            [reward_columns(example, self._extra_columns) for example, _ in rows],
+            [self.plan.prompter.messages(example) for example, _ in rows],
+            [[{"role": "assistant", "content": row.judgement.reply}] for _, row in rows],
+            [row.reply_ids for _, row in rows],
+        )
         # Two lambdas have one name.
-        names = [
-            f"{name}#{at}" if name in self.reward_func_names[:at] else name
-            for at, name in enumerate(self.reward_func_names)
-        ]
-        return dict(zip(names, values.cpu().unflatten(0, (-1, size)).unbind(dim=2), strict=True))
+        given = self.reward_func_names
+        names = [f"{name}#{at}" if name in given[:at] else name for at, name in enumerate(given)]
+        return [dict(zip(names, group.T, strict=True)) for group in values.cpu().split(self.num_generations)]
 
-    def _batch_for_loss(
-        self, inputs: list[dict[str, Any]], rollouts: Rollouts, step: Step, trained: torch.Tensor, own: slice
-    ) -> Batch:
+    def _with_twin_replies(self, step: Step) -> Step:
+        """Ask about the twins that were not sampled beside their stories."""
+        wanted = twins_that_matter(step, self.args) if self.args.twins == "when_needed" else step.twins
+        due = {at: twin for at, twin in enumerate(step.twins) if twin and wanted[at] and not step.twin_replies[at]}
+        replies = dict(
+            zip(due, self.rollouts.groups([*due.values()], self.num_generations, self._openings), strict=True)
+        )
+        return replace(step, twin_replies=[replies.get(at, known) for at, known in enumerate(step.twin_replies)])
+
+    def _batch_for_loss(self, groups: list[Group], step: Step, trained: torch.Tensor) -> Batch:
         """TRL pads the finished step, runs the reference model on it and logs it. Its own advantages go unused."""
+        own, device = self.rollouts.own, self.accelerator.device
+        everyones = [row for group in groups for row in group.rollouts]
+        rows, prompts = own(everyones), [self.plan.prompter.messages(each) for each in step.examples]
+        outputs = zip(*((row.reply_ids, row.log_probs, row.candidates) for row in rows), strict=True)
         paid = torch.stack(list(with_bonus(step, self.args).rewards.values()), dim=2).flatten(0, 1)
-        for name, column in (
-            twin_columns(step).items() if self.log_completions and self.args.paradigm == "timehc" else ()
-        ):
-            self._log_completion_extra(name, column[own])
+        if self.args.sampling_rounds > 1:
+            self._pending_extra_logs.clear()  # A reward's own columns would describe the groups that were left out.
+        if self.log_completions and self.args.paradigm == "timehc":
+            for name, column in twin_columns(step).items():
+                self._log_completion_extra(name, own(column))
         with replacing(
             self,
-            _tokenize_prompts=lambda _: (rollouts.prompt_ids, None, {}),
-            _generate_single_turn=lambda *_: rollouts.outputs,
-            _calculate_rewards=lambda *_: paid.to(self.accelerator.device),
+            _tokenize_prompts=lambda _: ([row.prompt_ids for row in rows], None, {}),
+            _generate_single_turn=lambda *_: [None if each[0] is None else list(each) for each in outputs],
+            _calculate_rewards=lambda *_: paid.to(device),
         ):
+            inputs = own([{"prompt": prompt} for prompt in prompts for _ in range(self.num_generations)])
             batch = super()._generate_and_score_completions(inputs)
+        columns = {"advantages": own(trained.flatten())}
+        if self.shared_prompt.regroups and self.model.training:
+            columns[ROW] = torch.arange(len(rows))
+        if self._starts:
+            forced = torch.tensor([row.forced for row in rows])
+            columns["tool_mask"] = (torch.arange(batch["completion_ids"].size(1)) >= forced[:, None]).long()
+            columns[WEIGHT] = own(choice_weights(step, self.args).flatten())
+            columns[START] = own(
+                torch.tensor([*map(self.plan.prompter.paradigm.modes.index, self._starts)] * len(groups))
+            )
+        return batch | {name: column if name == ROW else column.to(device) for name, column in columns.items()}
+
+    def _log_step(self, step: Step, trained: torch.Tensor, drawn: Step, rounds: int) -> None:
         # These logs hold one step, so the new rows push TRL's out.
         self._logs["advantages"].extend(trained.flatten().tolist())
         self._logs["completion"].extend([{"role": "assistant", "content": each.reply}] for each in chain(*step.replies))
         logged = self._metrics["train" if self.model.training else "eval"]
         logged["frac_reward_zero_std"].pop()
-        metrics = step_metrics(step, trained, self.args)
-        for name, value in metrics.items():
+        metrics = step_metrics(step, trained, self.args, drawn)
+        for name, value in (metrics | ({"sampling_rounds": rounds} if self.args.sampling_rounds > 1 else {})).items():
             logged[name].append(value)
         for warning in self._watchdog.warnings(metrics, logged["completions/clipped_ratio"][-1]):
             self.warn(warning)
-        places = {ROW: torch.arange(len(inputs))} if self.shared_prompt.regroups and self.model.training else {}
-        return batch | places | {"advantages": trained.flatten()[own].to(self.accelerator.device)}
+
+    def _compute_loss(self, model: Any, inputs: Batch) -> torch.Tensor:
+        """TRL's loss on what the policy sampled and, from the same pass, ours on any forced openings."""
+        if WEIGHT not in inputs:
+            return super()._compute_loss(model, inputs)
+        ids, mask = (
+            torch.cat([inputs[f"prompt_{each}"], inputs[f"completion_{each}"]], dim=1) for each in ("ids", "mask")
+        )
+        options = {"compute_entropy": True, "compute_aux_loss": self.aux_loss_enabled}
+        scores = self._get_per_token_logps_and_entropies(model, ids, mask, inputs["completion_ids"].size(1), **options)
+        with replacing(self, _get_per_token_logps_and_entropies=lambda *_, **__: scores):
+            loss = super()._compute_loss(model, inputs)
+        openings = opening_log_probs(scores[0], inputs)
+        kept = torch.stack([inputs[START], openings.detach().exp()], dim=1)[inputs["completion_mask"].any(dim=1)]
+        for start, probability in gather_object(kept.tolist()):
+            self._metrics["train"][f"modes/{self.plan.prompter.paradigm.modes[int(start)]}/share"].append(probability)
+        return (
+            loss
+            - self.args.choice_weight * (inputs[WEIGHT] * openings).mean() / self.current_gradient_accumulation_steps
+        )
 
     def evaluate(
         self,
