@@ -1,6 +1,7 @@
 """Whether a run can read each prompt once, and the three places in a step where it then does."""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from math import gcd
 from typing import Any
 
@@ -25,6 +26,7 @@ class SharedPrompt:
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, args = trainer, trainer.args
+        self._plain = cache(self._unwrapped)
         reason = args.share_prompt and self._why_not()
         if reason:
             trainer.warn(f"share_prompt is off, since {reason}. The update is the same, and takes longer.")
@@ -78,7 +80,7 @@ class SharedPrompt:
             return "vLLM's importance correction with top_k, top_p or min_p scores each row over its own candidates"
         return attention.why_unsupported(self._plain(trainer.model))
 
-    def _plain(self, model: Any) -> Any:
-        """The transformers model inside an engine's and PEFT's wrappers."""
+    def _unwrapped(self, model: Any) -> Any:
+        """The transformers model inside an engine's and PEFT's wrappers, which accelerate is slow to find."""
         model = self._trainer.accelerator.unwrap_model(model, keep_torch_compile=False)
         return model.get_base_model() if is_peft_model(model) else model
