@@ -30,3 +30,12 @@ def test_the_papers_recipe_samples_twins_from_the_updated_weights(tmp_path, conf
     assert (
         json.loads((tmp_path / "with_vllm" / "config.json").read_bytes())["dual_chunk_attention_config"] == DUAL_CHUNK
     )
+
+
+def test_the_recommended_recipe_starts_replies_in_every_mode(tiny_model, tmp_path):
+    require("single_gpu", 1, "vllm")
+    log = launch("single_gpu", ["choice_with_vllm"], tiny_model, tmp_path, 1)["choice_with_vllm"]["log"][0]
+    assert all(0 < log[f"modes/{mode}/share"] < 1e-3 for mode in ("intuitive", "surface", "deliberate"))
+    assert log["completions/max_length"] == 4
+    # vLLM's log-probabilities line up with the sampled tokens, after the forced ones.
+    assert 0 < log["sampling/sampling_logp_difference/max"] < 0.01

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.distributed
 USUAL = ["scripted", "grpo", "sft", "terminated_and_resumed"]
 # For each config: the engine that must be running, and what is run on it.
 ENGINES = {
-    "ddp": ("DistributedDataParallel", [*USUAL, "served"]),
+    "ddp": ("DistributedDataParallel", [*USUAL, "served", "options"]),
     "zero2": ("zero2", USUAL),
-    "zero3": ("zero3", [*USUAL, "grpo_bf16", "lora"]),
+    "zero3": ("zero3", [*USUAL, "grpo_bf16", "lora", "options"]),
     "fsdp2": ("fsdp2", USUAL),
     "zero3_offload": ("zero3_offload", ["grpo"]),
     "multi_node": ("zero3", ["grpo"]),
@@ -98,6 +98,16 @@ def test_sigterm_to_one_process_stops_both_and_the_run_resumes_exactly(run, conf
     stopped = found["terminated_and_resumed"]
     assert (stopped["codes"], stopped["saved"]) == ([143, 143], ["checkpoint-1"])
     assert weights(folder / "terminated_and_resumed").equal(weights(folder / "grpo"))
+
+
+@pytest.mark.parametrize("config", ["ddp", "zero3"])
+def test_a_trained_choice_and_dynamic_sampling_give_the_update_of_one_process(run, tiny_model, tmp_path, config):
+    (found, folder), alone, start = run(config), worker.options(tiny_model, tmp_path), weights(tiny_model)
+    for name in alone:
+        assert relative_error(weights(folder / "options" / name) - start, weights(tmp_path / name) - start) <= 1e-4
+    assert [log["sampling_rounds"] for log in found["options"]["dynamic"]] == [3, 3]
+    share = "modes/surface/share"
+    assert found["options"]["choice"][0][share] == pytest.approx(alone["choice"][0][share], rel=1e-3)
 
 
 def test_zero3_trains_in_bf16(run, tiny_model):

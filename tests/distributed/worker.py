@@ -18,6 +18,7 @@ from tests.training.test_vllm_server import served_step
 from timehc_trl import TimeHCTrainer
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
+from timehc_trl.task.modes import DELIBERATE, SURFACE
 from timehc_trl.training.checkpoints import DurableTrainer
 
 USE_CPU = os.environ.get("WORKER_USE_CPU", "True") == "True"
@@ -66,6 +67,38 @@ def scripted(model, folder):
         assert trainer.shares_prompt == (name != "stock")
         results[name] = {"rewards": rewards, "engine": engine_of(trainer), "log": trainer.state.log_history[:3]}
     return results
+
+
+def options(model, folder):
+    """Two steps under a trained choice of mode, and two under dynamic sampling with few signals."""
+    every_mode = [
+        RIGHT,
+        WRONG,
+        SURFACE.write("jar", "So."),
+        DELIBERATE.write("box", "So"),
+        DELIBERATE.write("jar", "So"),
+    ]
+    varied = [(story(name), every_mode, every_mode[1:]) for name in ("Ann", "Bo", "Cy")]
+    mostly_equal = [varied[0], *((story(name), [RIGHT], [WRONG]) for name in ("Dee", "Ed", "Flo", "Gus", "Hal"))]
+    variants = {
+        "choice": (varied, {"mode_choice": "trained", "temporal_mode": "disagree", "token_price": 0.05}),
+        "dynamic": (mostly_equal, {"sampling_rounds": 3}),
+    }
+    results = {}
+    for name, (cases, settings) in variants.items():
+        batch = {"prompts_per_step": 3, "num_generations": 6, "per_device_train_batch_size": 3, "max_steps": 2}
+        update = {"learning_rate": 0.1, "adam_epsilon": 1.0, "max_completion_length": 40}
+        args = config(folder / name, use_cpu=USE_CPU, **batch, **update, **settings)
+        with Script(cases).playing() as script:
+            trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples)
+            trainer.train()
+        trainer.save_model()
+        results[name] = trainer.state.log_history[:2]
+    return results
+
+
+def choice_with_vllm(model, folder):
+    return grpo(model, folder, "--config", "timehc_recommended", "--max_prompt_length", "256", "--num_generations", "6")
 
 
 def served(model, folder):

@@ -8,6 +8,7 @@ from trl import GRPOConfig, GRPOTrainer
 from tests.training.scripting import config, story
 from timehc_trl import Step, group_advantages
 from timehc_trl.task.judging import judge
+from timehc_trl.training.grpo.advantages import advantages
 
 GROUPS, SIZE = 12, 4
 REPLY = judge("<answer>box</answer>", "box")
@@ -35,3 +36,28 @@ def test_advantages_are_trls_under_every_scaling(tiny_model, tmp_path, scaling, 
     ours = group_advantages(step, config(tmp_path, paradigm="hc", prompts_per_step=GROUPS, **settings))
     assert ours[1:].abs().amax(dim=1).min() > 0
     torch.testing.assert_close(ours.flatten(), theirs, atol=1e-5, rtol=0)
+
+
+def one_group(answers, twin_answers):
+    replies, twin_replies = (
+        [judge(f"<answer>{each}</answer>", "box") for each in part] for part in (answers, twin_answers)
+    )
+    rewards = {"accuracy": torch.tensor([[2.0 if reply.correct else -1.5 for reply in replies]])}
+    return Step([story("Ann")], [replies], rewards, [story("Ann") if twin_answers else None], [twin_replies])
+
+
+@pytest.mark.parametrize(
+    ("rule", "answers", "twin_answers", "expected"),
+    [
+        ("discount", "box jar", "box box box jar", [0.707 / 4, -0.707 / 4]),
+        ("discount", "box jar", "", [0.707, -0.707]),
+        ("discount", "jar tin", "jar jar", [0, 0]),
+        ("disagree", "jar tin", "jar jar", [-1, 1]),
+        ("disagree", "box jar", "box jar jar jar", [0.75 * (0.707 + 0.5), -0.75 * (0.707 + 0.5)]),
+        ("disagree", "box jar", "box box", [0, 0]),
+        ("disagree", "box jar", "", [0.707, -0.707]),
+    ],
+)
+def test_worked_groups_under_the_rules_without_a_bonus(tmp_path, rule, answers, twin_answers, expected):
+    step = one_group(answers.split(), twin_answers.split())
+    assert advantages(step, config(tmp_path, temporal_mode=rule))[0].tolist() == pytest.approx(expected, abs=1e-3)

@@ -47,3 +47,8 @@ EXPECTED = ([[4, "Ann", "Bo", "Cy"], [4, "Ann", "Bo"]], [0.4] * 4 + [0] * 8)
 
 def test_a_server_gets_each_twin_once_and_its_replies_return_to_their_group(tiny_model, tmp_path):
     assert served_step(tiny_model, tmp_path) == EXPECTED
+
+
+def test_a_server_gets_every_row_when_replies_are_started_in_different_modes(tiny_model, tmp_path):
+    requests, _ = served_step(tiny_model, tmp_path, mode_choice="trained", modes=["intuitive", "deliberate"])
+    assert requests == [[1, *["Ann"] * 4, *["Bo"] * 4, *["Cy"] * 4], [1, *["Ann"] * 4, *["Bo"] * 4]]

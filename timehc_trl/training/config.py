@@ -24,7 +24,8 @@ else:
     TwinSetting = RuleSetting = str
 
 PAPER_PROMPTS_PER_STEP = 8
-TEMPORAL_MODES = ("reward", "advantage")
+BONUS_MODES = ("reward", "advantage")
+TEMPORAL_MODES = (*BONUS_MODES, "discount", "disagree")
 # TRL would find these wrong only at the first step.
 _KEYWORDS = {
     "scale_rewards": "group batch none",
@@ -58,7 +59,7 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     )
     temporal_mode: RuleSetting = field(
         default="reward",
-        metadata={"help": "reward (the paper's), advantage (added after normalising), or module:function."},
+        metadata={"help": "reward (the paper's), advantage, discount, disagree, or module:function."},
     )
     twin: TwinSetting = field(
         default="shuffled", kw_only=True, metadata={"help": "shuffled (the paper's), reversed, or module:function."}
@@ -137,10 +138,10 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         for name, built_in in (("twin", TWINS), ("temporal_mode", dict.fromkeys(TEMPORAL_MODES))):
             find_plug_in(name, value := getattr(self, name), built_in)
             setattr(self, name, plug_in_name(value, built_in) if isinstance(value, str) else value)
-        own_rule = self.temporal_mode not in TEMPORAL_MODES
-        if self.paradigm != "timehc" and (own_rule or self.twin != "shuffled"):
+        other_rule = self.temporal_mode not in BONUS_MODES
+        if self.paradigm != "timehc" and (other_rule or self.twin != "shuffled"):
             raise InputError(f"{self.paradigm} has no twins; twin and temporal_mode apply to the paradigm timehc")
-        if own_rule and self.twins == "when_needed":
+        if other_rule and self.twins == "when_needed":
             raise InputError("twins is when_needed, which knows only where reward and advantage need one; use always")
 
     def _check_mode_choice(self) -> None:

@@ -18,6 +18,7 @@ BONUS = "temporal_reward"
 NEGLIGIBLE_SHIFT = 5e-4
 """Where the bonus cancels, the epsilon still moves an advantage by about 1e-4."""
 _EPSILON = 1e-4
+_ECHO_PENALTY = 2.0
 
 
 def advantages(step: Step, args: TimeHCConfig) -> torch.Tensor:
@@ -105,11 +106,34 @@ def bonus_as_advantage(step: Step, args: TimeHCConfig) -> torch.Tensor:
     return group_advantages(step, args) + _centred(paid - paid[:, :1])
 
 
-TEMPORAL_RULES: dict[str, TemporalRule] = {"reward": bonus_as_reward, "advantage": bonus_as_advantage}
+def discount(step: Step, args: TimeHCConfig) -> torch.Tensor:
+    """What the model also solves on the twin, and so without the order, counts for less."""
+    return group_advantages(step, args) * (1 - step.twin_accuracy.nan_to_num())
+
+
+def disagree(step: Step, args: TimeHCConfig) -> torch.Tensor:
+    """As `discount`, and a reply loses by how often the twin got its answer. Unlike a bonus on correct replies, this
+    tells wrong answers apart, so a group in which every reply is wrong still has a direction.
+    """
+    echoes = torch.tensor(
+        [
+            [sum(each.answer == reply.answer for each in twin) / max(len(twin), 1) for reply in group]
+            for group, twin in zip(step.replies, step.twin_replies, strict=True)
+        ]
+    )
+    return discount(step, args) - _ECHO_PENALTY * _centred(echoes) * (1 - step.twin_accuracy.nan_to_num())
+
+
+TEMPORAL_RULES: dict[str, TemporalRule] = {
+    "reward": bonus_as_reward,
+    "advantage": bonus_as_advantage,
+    "discount": discount,
+    "disagree": disagree,
+}
 
 
 def twins_that_matter(step: Step, args: TimeHCConfig) -> list[bool]:
-    """For each group of a step without twin replies, whether they could change an advantage under a built-in rule."""
+    """For each group of a step without twin replies, whether they could change an advantage under the bonus."""
     undecided = [
         twin is not None and len({temporal_gate(correct, [right], args.temporal_mu) for right in (False, True)}) == 2
         for twin, correct in zip(step.twins, step.correct.bool().tolist(), strict=True)

@@ -13,10 +13,9 @@ from timehc_trl.task.modes import with_built_in
 from timehc_trl.task.paradigms import Paradigm
 from timehc_trl.task.replies import PROBLEMS
 from timehc_trl.task.rewards import temporal_gate
-from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.config import BONUS_MODES, TimeHCConfig
 from timehc_trl.training.grpo.advantages import (
     NEGLIGIBLE_SHIFT,
-    TEMPORAL_RULES,
     bonus,
     group_advantages,
     has_equal_rewards,
@@ -41,7 +40,7 @@ def step_metrics(step: Step, trained: torch.Tensor, args: TimeHCConfig, drawn: S
         for pair in zip(step.replies, step.twin_replies, strict=True)
         if pair[1]
     ]
-    figures = {"bonus": bonus(step, args).mean().item()} if args.temporal_mode in TEMPORAL_RULES else {}
+    figures = {"bonus": bonus(step, args).mean().item()} if args.temporal_mode in BONUS_MODES else {}
     if twins := sum(map(bool, step.twins)):
         figures["advantage_shift"] = (trained - group_advantages(step, args)).abs().max().item()
         figures["twins_skipped"] = 1 - len(asked) / twins
