@@ -9,6 +9,8 @@ from timehc_trl.errors import InputError
 Kind = Literal["events", "conversation", "situation"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+# Of Chinese and Japanese, Urdu, Indic scripts, Armenian, Ethiopic, Burmese, Khmer, Tibetan and Mongolian.
+FULL_STOPS = "。｡۔।॥։።။។།᠃"
 
 
 @dataclass(frozen=True, kw_only=True)

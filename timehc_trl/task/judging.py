@@ -49,7 +49,7 @@ def judge(
     if not (paradigm.modes or parsed.answer or ran_out) and (bare := reply.rpartition("</think>")[2].strip()):
         parsed = Reply("intuitive", "", bare, None)
     # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
-    answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices)
+    answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices, label)
     outcome: Outcome = "cut_off" if ran_out else "unparsed"
     if answer is not None:
         outcome = "correct" if answer == resolve_answer(label, choices) else "wrong"

@@ -6,7 +6,7 @@ No text is searched for the label, since that would let a hedge pass. The matche
 import re
 from dataclasses import dataclass
 
-from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.answers import plain_words, resolve_answer, without_latex
 from timehc_trl.task.example import LETTERS, Example
 from timehc_trl.task.modes import MODES
 
@@ -18,7 +18,6 @@ _LABEL = re.compile(
     rf"(?:\banswer\**(?: ?[:：]|{_SAYS_ANSWER})|^[#* ]*(?:final )?answer\**$)[*\s]*+(.+)",
     re.IGNORECASE | re.MULTILINE,
 )
-_LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm|mathbf)\b|\\[()\[\]]|[{}]|\\(?=[_ ])")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 # "B. coat" is one statement, so a stop after a lone letter ends no sentence.
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!\b[A-Za-z]\.) |(?<=[.!?]\*\*)(?<!\b[A-Za-z]\.\*\*) |(?<=[。！？])")
@@ -127,7 +126,7 @@ def _agreed(answers: list[str | None]) -> str | None:
 
 def _named_by(statement: str, example: Example) -> str | None:
     """The answer in a statement, which may be bare, followed by its grounds, or a whole sentence."""
-    text = _without_tags(_LATEX.sub("", statement))
+    text = _without_tags(without_latex(statement))
     first, *rest = sentences(text) or [""]
     claim = _REASON.sub("", first).strip(" ,;")
     if named := _option(text, example):
@@ -145,17 +144,21 @@ def _named_by(statement: str, example: Example) -> str | None:
     bold = _BOLD.findall(claim)
     phrase = bold[0] if len(bold) == 1 else claim
     is_short = len(phrase.split()) <= max(_SHORT_ANSWER_WORDS, len(example.answer.split()) + 1)
-    return resolve_answer(phrase) if is_short else None
+    return _resolve(phrase, example) if is_short else None
+
+
+def _resolve(text: str, example: Example) -> str | None:
+    return resolve_answer(text, example.choices, example.answer)
 
 
 def _options(example: Example) -> list[str]:
     """The possible answers, as the matcher spells them."""
-    return example.choices or [named for each in example.candidates if (named := resolve_answer(each))]
+    return example.choices or [named for each in example.candidates if (named := _resolve(each, example))]
 
 
 def _option(text: str, example: Example) -> str | None:
     """The possible answer that the whole of `text` is."""
-    named = resolve_answer(text, example.choices)
+    named = _resolve(text, example)
     return named if named in (*_options(example), "yes", "no", resolve_answer(example.answer)) else None
 
 
@@ -169,16 +172,16 @@ def _named_in(sentence: str, example: Example) -> str | None:
     rivals = {lettered[letter] for letter in _LETTER.findall(claim) if letter in lettered}
     if len(mentioned) != 1 or rivals - mentioned or _DOUBT.search(remainder):
         return None
-    return resolve_answer(mentioned.pop(), example.choices)
+    return _resolve(mentioned.pop(), example)
 
 
 def _mentions(sentence: str, example: Example) -> tuple[set[str], str]:
     """The possible answers that a sentence holds as whole words, and the sentence without them."""
-    remainder = resolve_answer(sentence) or ""
+    remainder = plain_words(sentence)
     mentioned = set()
     # Longest first, so that "not reasonable" is not also read as "reasonable".
     for option in sorted(_options(example), key=len, reverse=True):
-        words = resolve_answer(option)
+        words = plain_words(option)
         if words and words not in ("yes", "no"):
             remainder, count = re.subn(rf"(?<![\w-]){re.escape(words)}(?![\w-])", " ", remainder)
             mentioned |= {option} if count else set()

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from timehc_trl.ranges import check_ranges
-from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import judge
 from timehc_trl.task.modes import INTUITIVE
@@ -90,7 +89,7 @@ def mixed_language(attempt: Attempt, limits: Limits) -> bool:
 def contradiction(attempt: Attempt, limits: Limits) -> bool:
     """The reasoning concludes one thing and the answer says another."""
     concluded = conclusion(attempt.trace.reasoning, attempt.example)
-    return concluded is not None and resolve_answer(concluded) != resolve_answer(attempt.trace.answer)
+    return concluded is not None and concluded != attempt.trace.answer
 
 
 def too_long(attempt: Attempt, limits: Limits) -> bool:

@@ -1,0 +1,30 @@
+"""Rewards, scores, votes, the metric and the trace filters give one verdict."""
+
+import pytest
+
+from tests.task.test_answers import RIGHT, WRONG, pairs
+from timehc_trl import AnswerAccuracy, Example, accuracy_reward
+from timehc_trl.evaluation.predictions import elect, judge
+from timehc_trl.task.answers import is_correct
+from timehc_trl.task.paradigms import PARADIGMS
+from timehc_trl.traces.endings import read_trace
+
+
+def judged(answer, example):
+    return judge(f"<answer>{answer}</answer>", 1, "stop", example, PARADIGMS["timehc"])
+
+
+@pytest.mark.parametrize(("answer", "label"), pairs(RIGHT) + pairs(WRONG))
+def test_every_judge_agrees(answer, label):
+    right = (answer, label) in pairs(RIGHT)
+    example, reply = Example(id="x", story=["s"], question="q", answer=label), f"<answer>{answer}</answer>"
+    assert (accuracy_reward([reply], [label])[0] > 0) == right
+    assert judged(answer, example).correct == right
+    assert AnswerAccuracy().compute(predictions=[reply], references=[label])["accuracy"] == right
+    assert is_correct(read_trace(f"<think>Hm.</think>{reply}", example).answer, label) == right
+
+
+def test_wordings_of_one_answer_vote_together():
+    example = Example(id="x", story=["s"], question="q", answer="red_crate")
+    votes = ["basket", "basket", "in the red crate", r"\boxed{red crate}", "red_crate"]
+    assert elect([judged(vote, example) for vote in votes]).correct
