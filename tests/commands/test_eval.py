@@ -47,6 +47,29 @@ def test_unanswered_rows_fail_the_command_but_not_the_model(command, tmp_path):
     assert (summary["overall"]["accuracy"], list(summary["failures"])) == (1.0, ["q0"])
 
 
+@pytest.mark.parametrize("refusal", [error(403, "Your input was flagged"), error(401, "The key has expired")])
+def test_running_again_leaves_a_summary_even_if_nothing_more_is_answered(command, tmp_path, refusal):
+    rows = [{"text": "Ivo hid it.", "question": f"{at} {int(at > 2)}?", "answer": "coat"} for at in range(20)]
+    (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    def respond(body):
+        return refusal if body["messages"][-1]["content"].endswith("1?") else reply("<answer>coat</answer>")
+
+    for _ in range(2):
+        with serving(respond) as server, pytest.raises(SystemExit):
+            main([*command, "--base_url", server.url, "--concurrency", "1"])
+        summary = json.loads((tmp_path / "out" / "summary.json").read_bytes())
+        assert (summary["overall"]["n"], summary["missing"], summary["complete"]) == (3, 17, False)
+
+
+def test_a_reply_that_the_service_calls_too_long_counts_as_wrong(command, tmp_path):
+    too_long = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    with serving(lambda body: reply("<answer>coat</answer>") if question(body) < 3 else too_long) as server:
+        main([*command, "--base_url", server.url])
+    overall = json.loads((tmp_path / "out" / "summary.json").read_bytes())["overall"]
+    assert (overall["accuracy"], overall["outcomes"]["cut_off"]) == (0.5, 3)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

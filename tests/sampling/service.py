@@ -17,7 +17,7 @@ def error(status, message, param=None):
 
 
 @contextmanager
-def serving(respond):
+def serving(respond, retry_after=True):
     """Answer each request's JSON body with `respond(body)`. The server has `url`, and keeps `bodies` and `keys`."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -31,7 +31,8 @@ def serving(respond):
             self.send_response(status)
             self.send_header("Content-Type", "text/html" if is_page else "application/json")
             self.send_header("Content-Length", str(len(payload)))
-            self.send_header("Retry-After-Ms", "1")
+            if retry_after:
+                self.send_header("Retry-After-Ms", "1")
             self.end_headers()
             self.wfile.write(payload)
 

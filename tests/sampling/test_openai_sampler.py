@@ -1,4 +1,6 @@
+import random
 import threading
+import time
 
 import pytest
 
@@ -15,6 +17,14 @@ SETTINGS = SamplingSettings(max_new_tokens=50, temperature=0.6, top_p=0.9)
 def no_inherited_service(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def slept(monkeypatch):
+    """The pauses that were asked for, none of which is taken."""
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    return pauses
 
 
 def ask(server, count=1, n=1, **options):
@@ -105,6 +115,7 @@ def test_rate_limits_and_server_errors_are_retried():
         error(500, "broken"),
         error(403, "flagged"),
         reply("", "content_filter"),
+        reply("", "content_filter: PROHIBITED_CONTENT"),
         reply([{"type": "text", "text": "in parts"}]),
         (200, {"choices": []}),
         (200, {"error": {"message": "upstream"}}),
@@ -131,6 +142,106 @@ def test_a_service_that_is_down_stops_the_run_early():
 
 
 @pytest.mark.parametrize(
+    "response",
+    [
+        error(400, "Model Not Exist"),
+        error(422, "Model Not Exist"),
+        error(402, "Model Not Exist"),
+        error(403, "Model Not Exist"),
+        (200, {"error": {"message": "Model Not Exist"}}),
+    ],
+)
+def test_a_fault_that_every_row_meets_stops_the_run_early_and_is_quoted(response):
+    with serving(lambda body: response) as server, pytest.raises(InputError, match="Model Not Exist"):
+        ask(server, count=2000, max_retries=0, concurrency=1)
+    assert len(server.bodies) < 200
+
+
+@pytest.mark.parametrize("refusal", [error(403, "Your input was flagged"), error(400, "Content Exists Risk")])
+def test_a_run_of_refused_prompts_does_not_keep_the_rest_from_being_asked(refusal):
+    flagged = {f"q{at}" for at in range(25)}
+    with serving(lambda body: refusal if body["messages"][0]["content"] in flagged else reply("fine")) as server:
+        results, _ = ask(server, count=27, concurrency=1)
+    assert [isinstance(result, Failure) for result in results] == [True] * 25 + [False] * 2
+
+
+OUTPUT_LIMIT = "Could not finish the message because max_tokens or model output limit was reached."
+
+
+@pytest.mark.parametrize("status", [400, 200])
+def test_an_error_for_running_out_of_tokens_is_the_models_cut_off_reply(status):
+    with serving(lambda body: error(status, OUTPUT_LIMIT)) as server:
+        results, used = ask(server, count=12)
+    assert results == [[Completion("", 50, "length")]] * 12
+    assert (len(server.bodies), used["refused_parameters"]) == (12, [])
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        *(reply("<answer>a", ending) for ending in ("aborted", "abort", "error", "insufficient_system_resource")),
+        reply("", None),
+        reply(None, None, reasoning="Perhaps"),
+        (200, {"error": {"message": "upstream"}}),
+        (200, reply("<answer>a")[1] | {"error": {"message": "upstream"}}),
+        (200, {"choices": [reply("<answer>a")[1]["choices"][0] | {"error": {"code": 502}}]}),
+        (200, {"choices": []}),
+        (200, "\n\n"),
+    ],
+)
+def test_a_broken_200_is_asked_again_and_never_scored(broken):
+    responses = iter([broken, broken, reply("whole")])
+    with serving(lambda body: next(responses, broken)) as server:
+        assert ask(server)[0] == [[Completion("whole", 7)]]
+        assert isinstance(ask(server, max_retries=1)[0][0], Failure)
+    assert len(server.bodies) == 3 + 2
+
+
+def test_a_limit_per_minute_is_waited_out(slept):
+    def respond(body):
+        return reply("at last") if sum(slept) >= 60 else error(429, "3 requests per minute")
+
+    with serving(respond, retry_after=False) as server:
+        assert ask(server, count=12, concurrency=1)[0] == [[Completion("at last", 7)]] * 12
+
+
+def test_an_empty_account_is_not_waited_for(slept):
+    spent = (429, {"error": {"message": "You exceeded your current quota", "code": "insufficient_quota"}})
+    with serving(lambda body: spent) as server, pytest.raises(InputError, match="exceeded your current quota"):
+        ask(server)
+    assert sum(slept) < 60
+
+
+@pytest.mark.parametrize(
+    ("name", "reasoning", "ignored"),
+    [("deepseek-v4-pro", "hm", True), ("deepseek-v4-pro", None, False), ("deepseek-ai/DeepSeek-R1", "hm", False)],
+)
+def test_a_temperature_that_is_ignored_without_an_error_is_reported(name, reasoning, ignored, caplog):
+    with serving(lambda body: (200, reply("a", reasoning_content=reasoning)[1] | {"model": name})) as server:
+        _, used = ask(server, count=3)
+    assert ("temperature" in used.get("ignored_parameters", ())) == ignored
+    assert caplog.text.count("never greedy") == ignored
+
+
+def test_any_response_is_a_reply_in_the_models_own_words_or_a_failure():
+    draw = random.Random(0)
+
+    def respond(body):
+        message = {name: draw.choice([None, "", " ", "x", "x</think>x"]) for name in ("content", "reasoning")}
+        choice = {"finish_reason": draw.choice([None, "", "stop", "length", "eos", "aborted"]), "message": message}
+        whole = {"model": "m", "choices": [dict(draw.sample(list(choice.items()), draw.randint(0, 2)))], "usage": {}}
+        return 200, dict(draw.sample(list(whole.items()), draw.randint(2, 3)))
+
+    with serving(respond) as server:
+        sampler = load_sampler(ModelSettings("m", base_url=server.url, max_retries=0))
+        request = Request("0", [{"role": "user", "content": "q"}])
+        results = [result for _ in range(150) for _, result in sampler.sample([request], SETTINGS)]
+    replies = [result[0].text for result in results if not isinstance(result, Failure)]
+    assert 0 < len(replies) < len(results)
+    assert set("".join(replies).replace("<think>", "").replace("</think>", "")) == {"x", " "}
+
+
+@pytest.mark.parametrize(
     ("response", "expected"),
     [
         (reply("<answer>a</answer>", reasoning_content="hm"), Completion("<think>hm</think><answer>a</answer>", 7)),
@@ -138,6 +249,13 @@ def test_a_service_that_is_down_stops_the_run_early():
         (reply("hm</think><answer>a</answer>"), Completion("<think>hm</think><answer>a</answer>", 7)),
         (reply("<think>hm</think>a"), Completion("<think>hm</think>a", 7)),
         (reply(None, "length", reasoning_content="hm"), Completion("<think>hm", 7, "length")),
+        (reply(None, reasoning="<answer>a</answer>"), Completion("<answer>a</answer>", 7)),
+        (reply(None, None, reasoning="<answer>a</answer>"), Completion("<answer>a</answer>", 7)),
+        (reply("<answer>a</answer>", None), Completion("<answer>a</answer>", 7)),
+        (reply("", "stop"), Completion("", 7)),
+        (reply("The", None, tokens=50), Completion("The", 50, "length")),
+        (reply("The", "MAX_TOKENS"), Completion("The", 7, "length")),
+        (reply("The", "model_length"), Completion("The", 7, "length")),
         (reply(None, refusal="I will not."), Completion("I will not.", 7)),
         (reply("a", tokens=None), Completion("a", None)),
     ],

@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -14,6 +16,7 @@ import openai
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, SamplingSettings
+from timehc_trl.sampling.service_replies import OUTPUT_LIMIT, read_response, reasoning_of
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +24,11 @@ logger = logging.getLogger(__name__)
 _EXTENSIONS = ("repetition_penalty", "top_k", "skip_special_tokens")
 # What a service may refuse, in the order to give it up. max_tokens is not dropped but renamed.
 _NEGOTIABLE = (*_EXTENSIONS, "max_tokens", "seed", "top_p", "temperature")
-_OUTAGES_IN_A_ROW = 10
+_FAILURES_IN_A_ROW = 10
+_HARMLESS_QUESTION = "Reply with the word OK."
+_RATE_WINDOW_SECONDS = 60
+# The names in DeepSeek's own service. Those who serve its weights, and honour the temperature, spell them otherwise.
+_DEEPSEEK = re.compile(r"deepseek-(?!r1)[a-z0-9.-]+")
 
 
 class OpenAISampler:
@@ -42,7 +49,7 @@ class OpenAISampler:
         self._lock = threading.Lock()
         self._refused: frozenset[str] = frozenset()
         self._served_as: set[str] = set()
-        self._outages = 0
+        self._ignores_sampling = False
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
         """Only the service knows what fits."""
@@ -52,14 +59,18 @@ class OpenAISampler:
             raise InputError("a chat service cannot continue a reply; use --backend vllm or transformers")
 
         def ask(job: tuple[int, int]) -> tuple[int, int, Completion | Failure]:
-            return *job, self._complete(requests[job[0]], job[1], settings)
+            return *job, self._complete(requests[job[0]], job[1], settings, self._settings.max_retries)
 
-        self._outages = 0
+        failures = 0
         jobs = [(index, sample) for index, request in enumerate(requests) for sample in range(request.n)]
         finished: dict[int, dict[int, Completion | Failure]] = defaultdict(dict)
         # Unlike an executor's threads, this pool's do not hold up Ctrl-C until their requests end.
         with ThreadPool(self._settings.concurrency) as pool:
             for index, sample, result in pool.imap_unordered(ask, jobs):
+                failures = failures + 1 if isinstance(result, Failure) else 0
+                if failures == _FAILURES_IN_A_ROW:
+                    self._stop_unless_it_answers(requests[index], settings)
+                    failures = 0
                 finished[index][sample] = result
                 if len(finished[index]) == requests[index].n:
                     results = [each for _, each in sorted(finished.pop(index).items())]
@@ -67,40 +78,47 @@ class OpenAISampler:
                     yield index, failure or [each for each in results if isinstance(each, Completion)]
 
     def describe(self) -> dict[str, Any]:
-        return {"served_as": sorted(self._served_as), "refused_parameters": sorted(self._refused)}
+        with self._lock:
+            used = {"served_as": sorted(self._served_as), "refused_parameters": sorted(self._refused)}
+        return used | ({"ignored_parameters": ["temperature", "top_p"]} if self._ignores_sampling else {})
 
     def close(self) -> None:
         self._client.close()
 
-    def _complete(self, request: Request, sample: int, settings: SamplingSettings) -> Completion | Failure:
-        wanted: dict[str, Any] = {
-            "max_tokens": request.max_new_tokens or settings.max_new_tokens,
-            "temperature": settings.temperature,
-            "top_p": settings.top_p,
-            "top_k": settings.top_k or -1,
-            "repetition_penalty": 1.0,
-            "skip_special_tokens": False,
-            "seed": settings.seed_for(request.id, sample),
-        } | ({"stop": list(request.stop)} if request.stop else {})
-        if request.chat_template_kwargs:
-            wanted["chat_template_kwargs"] = request.chat_template_kwargs
-        try:
-            response = self._negotiate(request, wanted, settings)
-        except (openai.AuthenticationError, openai.NotFoundError) as error:
-            check = "the key" if error.status_code == 401 else "the model's name, and that base_url ends as in /v1"
-            raise InputError(f"{self._explain(error)}\nCheck {check}.") from None
-        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            return Failure(self._explain(error))
-        except (openai.APIError, ValueError) as error:
-            return self._outage(self._explain(error))
-        if not getattr(response, "choices", None) or response.choices[0].message is None:
-            return self._outage(self._explain(f"a response without a reply: {response}"))
-        with self._lock:
-            self._outages = 0
-            self._served_as.add(response.model or self._settings.model_name_or_path)
-        return _read(response)
+    def _stop_unless_it_answers(self, request: Request, settings: SamplingSettings) -> None:
+        """A harmless question tells a fault that every row would meet from a run of flagged or overlong prompts."""
+        messages = [*request.messages[:-1], {"role": "user", "content": _HARMLESS_QUESTION}]
+        result = self._complete(replace(request, messages=messages), 0, settings, retries=0)
+        if isinstance(result, Failure):
+            raise InputError(
+                f"{_FAILURES_IN_A_ROW} requests in a row failed, and so did a trivial one, so stopping. "
+                f"The last: {result.message}"
+            )
 
-    def _negotiate(self, request: Request, wanted: dict[str, Any], settings: SamplingSettings) -> Any:
+    def _complete(
+        self, request: Request, sample: int, settings: SamplingSettings, retries: int
+    ) -> Completion | Failure:
+        """The client retries HTTP errors, for some seconds. This adds broken 200s, and limits that last a minute."""
+        for attempt in range(retries + 1):
+            try:
+                return self._negotiate(request, _parameters(request, sample, settings), settings)
+            except (openai.AuthenticationError, openai.NotFoundError) as error:
+                check = "the key" if error.status_code == 401 else "the model's name, and that base_url ends as in /v1"
+                raise InputError(f"{self._explain(error)}\nCheck {check}.") from None
+            except openai.RateLimitError as error:
+                if error.code == "insufficient_quota":
+                    raise InputError(f"{self._explain(error)}\nCheck the account's credit.") from None
+                trouble, pause = self._explain(error), _RATE_WINDOW_SECONDS
+            except openai.APIError as error:
+                return Failure(self._explain(error))
+            except ValueError as error:  # A `BrokenResponse`, or one that is not JSON.
+                trouble, pause = self._explain(error), min(2**attempt, _RATE_WINDOW_SECONDS)
+            if attempt < retries:
+                logger.info("Asking again in %d s. %s", pause, trouble)
+                time.sleep(pause)
+        return Failure(trouble)
+
+    def _negotiate(self, request: Request, wanted: dict[str, Any], settings: SamplingSettings) -> Completion | Failure:
         """Ask again without what the service objects to. Only a success shows that it was the real objection."""
         left_out = self._refused
         while True:
@@ -114,12 +132,17 @@ class OpenAISampler:
                     extra_body=body | self._settings.extra_body,
                 )
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if OUTPUT_LIMIT in str(error):
+                    self._remember(left_out, settings)
+                    return Completion("", wanted["max_tokens"], "length")
                 if not (blamed := _blame(error, set(body))):
                     raise
                 left_out |= blamed
             else:
+                result = read_response(response, wanted["max_tokens"])
                 self._remember(left_out, settings)
-                return response
+                self._note_model(response)
+                return result
 
     def _remember(self, left_out: frozenset[str], settings: SamplingSettings) -> None:
         with self._lock:
@@ -127,17 +150,31 @@ class OpenAISampler:
         for name in sorted(new & {"temperature", "top_p", *(["top_k"] if settings.top_k else [])}):
             logger.warning("The service refuses %s=%s, so it uses its own value.", name, getattr(settings, name))
 
-    def _outage(self, message: str) -> Failure:
+    def _note_model(self, response: Any) -> None:
+        name = getattr(response, "model", None) or self._settings.model_name_or_path
         with self._lock:
-            self._outages += 1
-            if self._outages >= _OUTAGES_IN_A_ROW:
-                raise InputError(f"{self._outages} requests in a row failed, so stopping. The last: {message}")
-        return Failure(message)
+            self._served_as.add(name)
+            if _DEEPSEEK.fullmatch(name) and reasoning_of(response) and not self._ignores_sampling:
+                self._ignores_sampling = True
+                logger.warning("DeepSeek's thinking mode ignores temperature and top_p: its replies are never greedy.")
 
     def _explain(self, error: object) -> str:
         """Messages are stored, and a service may echo the key."""
         message = f"{self._client.base_url}: {error}"
         return (message.replace(self._key, "[key]") if self._key else message)[:600]
+
+
+def _parameters(request: Request, sample: int, settings: SamplingSettings) -> dict[str, Any]:
+    optional = {"stop": list(request.stop), "chat_template_kwargs": request.chat_template_kwargs}
+    return {
+        "max_tokens": request.max_new_tokens or settings.max_new_tokens,
+        "temperature": settings.temperature,
+        "top_p": settings.top_p,
+        "top_k": settings.top_k or -1,
+        "repetition_penalty": 1.0,
+        "skip_special_tokens": False,
+        "seed": settings.seed_for(request.id, sample),
+    } | {name: value for name, value in optional.items() if value}
 
 
 def _blame(error: openai.APIStatusError, sent: set[str]) -> set[str]:
@@ -148,21 +185,3 @@ def _blame(error: openai.APIStatusError, sent: set[str]) -> set[str]:
     named = [name for name in candidates if name == error.param]
     named = named or [name for name in candidates if re.search(rf"\b{name}\b", str(error))]
     return set(named[:1]) or sent & set(_EXTENSIONS)
-
-
-def _read(response: Any) -> Completion | Failure:
-    choice = response.choices[0]
-    if choice.finish_reason in ("content_filter", "error", "abort", "insufficient_system_resource"):
-        return Failure(f"the service ended the reply with {choice.finish_reason!r}")
-    ran_out = choice.finish_reason == "length"
-    message = choice.message
-    text = message.content or message.refusal or ""
-    if not isinstance(text, str):
-        return Failure("the service sent the reply in parts, not as text")
-    if reasoning := getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None):
-        text = f"<think>{reasoning}" if ran_out and not text else f"<think>{reasoning}</think>{text}"
-    elif "</think>" in text and "<think>" not in text.partition("</think>")[0]:
-        # The service's chat template wrote the opening tag, as R1's does.
-        text = f"<think>{text}"
-    tokens = getattr(response.usage, "completion_tokens", None)
-    return Completion(text, tokens, "length" if ran_out else "stop")
