@@ -83,6 +83,23 @@ def test_datasets_objects(tmp_path):
     assert load_examples(tmp_path / "printed.csv") == examples
 
 
+def test_a_class_label_gives_its_name(tmp_path):
+    import datasets
+
+    table = datasets.Dataset.from_list([ROW | {"gold": at, "kind": 1, "rater": at} for at in (1, 0, -1)])
+    for column, names in {"gold": ["no", "yes"], "kind": ["events", "situation"], "rater": ["Ann", "Bo"]}.items():
+        table = table.cast_column(column, datasets.ClassLabel(names=names))
+    labelled, columns = table.select([0, 1]), {"answer": "gold"}
+    labelled.save_to_disk(tmp_path / "saved")
+    labelled.to_parquet(tmp_path / "own.parquet")
+    in_memory = (labelled.with_format("numpy"), labelled.to_iterable_dataset(), {"train": labelled})
+    for source in (*in_memory, tmp_path / "saved", tmp_path / "own.parquet"):
+        read = [(each.answer, each.kind, each.extra["rater"]) for each in load_examples(source, columns=columns)]
+        assert read == [("yes", "situation", 1), ("no", "situation", 0)]
+    with pytest.raises(InputError, match="row 3: the answer is empty"):
+        load_examples(table, columns=columns)
+
+
 def test_ids_come_from_content_and_are_unique():
     rows = [ROW, ROW | {"question": "Who?"}, ROW]
     first, second, repeat = load_examples(rows)

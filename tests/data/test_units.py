@@ -17,6 +17,14 @@ from timehc_trl.data.units import is_conversation, split_story
         "noor hid the key.| ivo left.",
         "1. Noor hid the key.| 2. Ivo left.",
         "小明藏了钥匙。|小红走了。",
+        "小明藏了钥匙.|小红走了!|他说「走。快。」小红笑了。",
+        "علی آیا۔| کیا سارہ گئی؟| چابی میز پر ہے۔",
+        "राम आया।| सीता गई।",
+        "Արամը եկավ։| Անին գնաց։",
+        "አበበ መጣ።| ሳራ ሄደች።",
+        "Анна сказала: «Стой. Это моё.»| Иван ушёл.",
+        "Ann hid it. While this action was happening, Bo watched in secret.| Cy left.",
+        "Ann hid it. While this was happening, Bo slept. While this was happening, Cy watched.| Meanwhile, Di left.",
         "Ann said: hello.| Bo said: goodbye.",
         "Noor entered the hall|\nIvo left. He ran.|\r\n\r\nTam sat",
         "noor entered|\nivo left",
@@ -52,6 +60,11 @@ def test_wrapped_prose_is_cut_at_its_sentences():
     assert split_story("Noor put the\nkeys away. Ivo\nleft.") == ["Noor put the keys away.", "Ivo left."]
 
 
+def test_a_witness_on_a_line_of_its_own_stays_with_its_action():
+    told = ["Ann hid it.", "While this action was happening, Bo watched.", "Cy left."]
+    assert split_story("\n".join(told)) == [f"{told[0]} {told[1]}", told[2]]
+
+
 def test_a_situation_is_not_cut():
     assert split_story("Noor won. Ivo lost.", "situation") == ["Noor won. Ivo lost."]
 
@@ -73,6 +86,10 @@ def test_splitting_loses_and_adds_nothing():
         " ",
         " ",
         "。",
+        "۔",
+        "走",
+        "«",
+        "While this was happening",
         "1",
         "(",
         "**",

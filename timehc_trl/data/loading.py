@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from timehc_trl.data.files.cells import chosen, to_example
-from timehc_trl.data.files.columns import Layout, check_columns, find_layout, no_column, parse_columns
+from timehc_trl.data.files.columns import REQUIRED, Layout, check_columns, find_layout, no_column, parse_columns
 from timehc_trl.data.files.records import READERS, Records, numbered, read_records
 from timehc_trl.data.manifest import MANIFEST_FILE, read_manifest
 from timehc_trl.errors import InputError
@@ -59,15 +59,15 @@ def has_split(source: DataSource, split: str) -> bool:
 
 def _open(source: DataSource, split: str, columns: Mapping[str, str]) -> tuple[str, Records]:
     if not isinstance(source, str | os.PathLike):
-        return _in_memory(source, "the data set", split)
+        return _in_memory(source, "the data set", split, columns)
     if hub_id := _hub_id(source):
         _check_split(str(source), split, _from_hub("get_dataset_split_names", hub_id))
-        return f"{source} ({split})", numbered(_from_hub("load_dataset", hub_id, split=split))
+        return f"{source} ({split})", numbered(_from_hub("load_dataset", hub_id, split=split), columns)
     path = _existing(source)
     if _is_saved_dataset(path):
         import datasets
 
-        return _in_memory(datasets.load_from_disk(str(path)), str(path), split)
+        return _in_memory(datasets.load_from_disk(str(path)), str(path), split, columns)
     if path.is_dir():
         files = _split_files(path)
         _check_split(str(path), split, files)
@@ -79,7 +79,7 @@ def _open(source: DataSource, split: str, columns: Mapping[str, str]) -> tuple[s
     return str(path), read_records(path, columns)
 
 
-def _in_memory(rows: Any, name: str, split: str) -> tuple[str, Records]:
+def _in_memory(rows: Any, name: str, split: str, columns: Mapping[str, str]) -> tuple[str, Records]:
     if isinstance(rows, Mapping):
         _check_split(name, split, rows)
         rows = rows[split]
@@ -89,7 +89,7 @@ def _in_memory(rows: Any, name: str, split: str) -> tuple[str, Records]:
         rows = rows.to_dict("records")
     if not isinstance(rows, Iterable):
         raise InputError(f"expected a file, a folder, a Hub id or a sequence of examples, not {type(rows).__name__}")
-    return name, numbered(rows)
+    return name, numbered(rows, columns)
 
 
 def _check_split(name: str, split: str, present: Iterable[str]) -> None:
@@ -149,6 +149,8 @@ def _examples(records: Records, name: str, columns: Mapping[str, str]) -> list[E
     by_id: dict[str, tuple[str, Example]] = {}
     copies: Counter[str] = Counter()
     for place, row in records:
+        if _is_header(row):
+            continue
         try:
             example = _parse(row, layouts, columns)
         except InputError as error:
@@ -165,6 +167,12 @@ def _examples(records: Records, name: str, columns: Mapping[str, str]) -> list[E
         by_id[example.id] = place, example
     _check_layouts(layouts, name, columns)
     return [example for _, example in by_id.values()]
+
+
+def _is_header(row: Any) -> bool:
+    """pandas and `datasets` take the second header of two joined CSV files for a row."""
+    cells = row.items() if isinstance(row, Mapping) else ()
+    return sum(isinstance(cell, str) and cell.strip('\ufeff"') == name for name, cell in cells) >= len(REQUIRED)
 
 
 def _parse(row: Any, layouts: dict[tuple[str, ...], Layout], columns: Mapping[str, str]) -> Example:
@@ -200,6 +208,6 @@ def _check_layouts(layouts: Mapping[tuple[str, ...], Layout], name: str, columns
         if column and column not in found and len(found) < len(column.split(",")):
             raise InputError(f"{name}: {no_column(field, names, columns)}")
     if "choices" not in columns and not any("choices" in layout.fields for layout in layouts.values()):
-        unused = [column for column in names if re.match(r"(?i)option|choice", column)]
+        unused = [column for column in names if re.match(r"(?i)option|choice|distractor|选项|(?:opt|answer|ending|a)[ _-]?\d$", column)]
         if unused:
             logger.warning("%s: no choices are shown; to show them, pass --columns choices=%s", name, ",".join(unused))

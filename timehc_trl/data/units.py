@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from timehc_trl.task.example import Kind
+from timehc_trl.task.example import FULL_STOPS, Kind
 
 _NAME = r"[^\W\d_][\w.'’-]{0,30}"
 _SPEAKER = re.compile(
@@ -12,7 +12,12 @@ _SPEAKER = re.compile(
 _NOT_A_SPEAKER = re.compile(
     r"(?:step|day|event|scene|line|note|later|then|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b"
 )
-_SENTENCE_END = re.compile(r"(?<![.!?…])([.!?…]++)[\"'”’)\]]*+\s+|[。！？]++[”’」』]*+\s*")
+_CJK = "[\u3040-\u30ff\u3400-\u9fff]"
+_SENTENCE_END = re.compile(
+    r"(?<![.!?…])([.!?…]++)[\"'”“’»)\]]*+\s+"
+    rf"|(?:[{FULL_STOPS}！？؟፧]++|(?<={_CJK})[.!?．]++(?={_CJK}))[”’»」』）]*+(?:[\"')](?=\s))?\s*"
+)
+_MEANWHILE = re.compile(r"While (?:this|that)(?: action)? was happening", re.IGNORECASE)
 _TITLE = re.compile(r"(?:Mrs?|Ms|Mx|Drs?|Prof|St|Mt|Capt|Sgt|Lt|Col|Gen|Rev|Fr|Sen|Gov|Det|Insp|vs|cf|e\.g|i\.e)")
 _SHORTENED = re.compile(r"(?i:(?:[a-z]{1,2}\.)+[a-z]|etc|jr|sr|inc|ltd|co|ave|rd|apt|dept|approx)|[A-Z]")
 _BEFORE_A_LABEL = frozenset(["box", "room", "plan", "door", "gate", "drawer", "bag", "locker", "team", "shelf", "cup"])
@@ -29,10 +34,21 @@ def split_story(text: str, kind: Kind | None = None) -> list[str]:
         if kind == "conversation" or is_conversation(units):
             return turns(units)
         if not _is_wrapped_prose(units):
-            return units
+            return with_witnesses(units)
     units = sentences(" ".join(units))
     spoken = kind == "conversation" or (_speaker(units[0]) and _has_two_speakers(units))
-    return turns(units, joint=" ") if spoken else units
+    return turns(units, joint=" ") if spoken else with_witnesses(units)
+
+
+def with_witnesses(pieces: list[str]) -> list[str]:
+    """Join "While this action was happening, …" to its action. After any other, it would tell another story."""
+    grouped: list[list[str]] = []
+    for piece in pieces:
+        if grouped and _MEANWHILE.match(piece):
+            grouped[-1].append(piece)
+        else:
+            grouped.append([piece])
+    return [" ".join(group) for group in grouped]
 
 
 def lines(text: str) -> list[str]:
@@ -95,7 +111,7 @@ def _is_wrapped_prose(units: list[str]) -> bool:
 
 
 def _count_quotes(text: str) -> int:
-    return text.count('"') + text.count("“") + text.count("”")
+    return sum(map(text.count, '"“”„«»「」'))
 
 
 def _speaker(unit: str) -> str | None:

@@ -2,14 +2,58 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
-_LINE_NUMBER = re.compile(r"\s*[(\[]?(\d{1,6})(?:[.):\]]\s*|\s+)(?=[^\d\s])")
+_NUMBER = re.compile(
+    r"\s*[#(\[（]?(?P<number>\d{1,6})(?:(?P<mark>[.:．：](?!\d)\)?|[)\]）、\t]| [-–—] (?!\d))\s*|\s+)(?=\S)"
+)
+_TIME = re.compile(
+    r"(?:[ap]\.?m|o.clock|(?:second|minute|hour|day|week|month|year)s?|jan(?:uary)?|feb(?:ruary)?|march|april|may|june"
+    r"|july|aug(?:ust)?|sept(?:ember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b|[点時时月日个個名]",
+    re.IGNORECASE,
+)
+_NEVER_COUNTED = re.compile(r"(?:an?|the|s?he|it|they|then)\b")
+_STEP = re.compile(r"\s*(?:(?i:step|event|line|sentence|turn) #?\d{1,6} ?[.:)–—-]|\(?[a-z]\)|[①-⑳])\s*(?=\S)")
+_FIRST_YEAR = 1000
+_TOO_LONG_FOR_CHANCE = 5
 
 
 def without_line_numbers(units: Sequence[str]) -> list[str]:
-    """Drop a count that runs through the units, since it would give the true order away."""
-    numbers = [match for unit in units if (match := _LINE_NUMBER.match(unit))]
-    counts = [int(number[1]) for number in numbers]
-    if len(counts) < 2 or counts != list(range(counts[0], counts[0] + len(counts))):
+    """Drop a count that runs through the units. Quantities ("2 boys came") and times ("7 pm: …") are the story's."""
+    found = {at: match for at, unit in enumerate(units) if (match := _NUMBER.match(unit))}
+    if not _numbers_every_line(list(found.values()), len(units)):
+        found = {at: match for at, match in found.items() if match["mark"] or _opens_sentence(match)}
+    if not _is_count(list(found.values()), len(units)):
         return list(units)
-    return [unit[match.end() :] if (match := _LINE_NUMBER.match(unit)) else unit for unit in units]
+    return [unit[found[at].end() :] if at in found else unit for at, unit in enumerate(units)]
+
+
+def without_order_marks(units: Sequence[str]) -> list[str]:
+    """For a twin, "Step 2:" and "(b)" go too. The story itself keeps them, since its question may cite them."""
+    units = without_line_numbers(units)
+    steps = [_STEP.match(unit) for unit in units]
+    if sum(map(bool, steps)) < 2:
+        return units
+    return [unit[step.end() :] if step else unit for unit, step in zip(units, steps, strict=True)]
+
+
+def _opens_sentence(number: re.Match[str]) -> bool:
+    return not number.string[number.end()].islower() or bool(_NEVER_COUNTED.match(number.string, number.end()))
+
+
+def _numbers_every_line(numbers: list[re.Match[str]], units: int) -> bool:
+    """1, 2, 3 and so on, in a story that has too few capitals to show where its sentences begin."""
+    if [int(each["number"]) for each in numbers] != list(range(1, units + 1)):
+        return False
+    return units >= _TOO_LONG_FOR_CHANCE or 2 * sum(map(_opens_sentence, numbers)) > units
+
+
+def _is_count(numbers: list[re.Match[str]], units: int) -> bool:
+    """A count may skip, stall or start again. One without marks such as "1." needs more to show for itself."""
+    counts = [int(each["number"]) for each in numbers]
+    if len(set(counts)) < 2 or counts[0] >= _FIRST_YEAR or any(a > b != counts[0] for a, b in pairwise(counts)):
+        return False
+    if sum(bool(each["mark"]) for each in numbers) > 1:
+        return True
+    all_times = all(_TIME.match(each.string, each.end()) for each in numbers)
+    return not all_times and 2 * len(counts) > units and (counts[0] <= 1 or len(counts) > 2)

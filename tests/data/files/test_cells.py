@@ -21,6 +21,14 @@ def read(**cells):
         "bowl\ncoat",
         "A. bowl|B. coat",
         "(a) bowl\n(b) coat",
+        "A.bowl|B.coat",
+        "A、bowl|B：coat",
+        "（A）bowl|（B）coat",
+        "1. bowl|2. coat",
+        "A. bowl, B. coat",
+        "A) bowl; B) coat",
+        "(a) bowl (b) coat",
+        "A.bowl，B.coat",
         '["bowl", "coat"]',
         "['bowl', 'coat']",
         "['bowl'\n 'coat']",
@@ -31,6 +39,53 @@ def read(**cells):
 @pytest.mark.parametrize("answer", ["Coat", "(b)", "B. coat"])
 def test_choices_and_answers_as_people_write_them(choices, answer):
     assert read(choices=choices, answer=answer) == read(choices=["bowl", "coat"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "answer", "choices", "meant"),
+    [
+        ("A.是|B.否", "B", ["是", "否"], "否"),
+        ("A.是 B.否", "A.是", ["是", "否"], "是"),
+        ("A. Yes, he does, B. No, never", "B", ["Yes, he does", "No, never"], "No, never"),
+        ("A. Ask Mr. B. Oke, B. Leave", "A", ["Ask Mr. B. Oke", "Leave"], "Ask Mr. B. Oke"),
+        ("A. bowl, B. coat\nC. desk, D. tin", "B", ["bowl", "coat", "desk", "tin"], "coat"),
+        ("B. coat|A. bowl", "A", ["coat", "bowl"], "bowl"),
+        ("1) bowl|2) coat", "2", ["bowl", "coat"], "coat"),
+        ("1) 2|2) 1", "2", ["2", "1"], "2"),
+        ("A.J.|B.J.", "B.J.", ["A.J.", "B.J."], "B.J."),
+        ("J. Oke|K. Lind", "B", ["J. Oke", "K. Lind"], "K. Lind"),
+        ("1.5|2.5", "A", ["1.5", "2.5"], "1.5"),
+        ("1. Mai|2. Mai", "2. Mai", ["1. Mai", "2. Mai"], "2. Mai"),
+    ],
+)
+def test_choices_with_labels_of_their_own(typed, answer, choices, meant):
+    example = read(choices=typed, answer=answer)
+    assert (example.choices, example.answer) == (choices, meant)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lettered_choices_read_back_whatever_their_style(seed):
+    draw = random.Random(seed)
+    words = ["a", "A", "box", "B", "tin,", "and;", "3.5", "是", "Mr.", "(old)"]
+    for _ in range(200):
+        choices = [f"{' '.join(draw.choices(words, k=draw.randint(1, 4)))} n{at}" for at in range(draw.randint(2, 9))]
+        style = draw.choice(["{}. {}", "{}) {}", "({}) {}", "{}: {}", "{}、{}", "[{}] {}"])
+        letters = draw.choice([str.upper, str.lower])("abcdefghi")
+        typed = draw.choice(["|", "\n", ", ", "; ", " ", "，"]).join(map(style.format, letters, choices))
+        example = read(choices=typed, answer=letters[len(choices) - 1])
+        assert (example.choices, example.answer) == (choices, choices[-1]), typed
+
+
+@pytest.mark.parametrize("name", ["{}", "({})", "Option {}", "OPTION-{}", "answer{}", "choice_{}"])
+@pytest.mark.parametrize("answer", ["B", "coat, red"])
+def test_lettered_columns_are_choices(name, answer):
+    cells = {name.format(letter): text for letter, text in zip("BAC", ["coat, red", "bowl", ""], strict=True)}
+    assert read(**cells, answer=answer) == read(choices=["bowl", "coat, red"], answer="B")
+
+
+def test_lettered_columns_can_be_kept_as_ones_own():
+    (example,) = load_examples([ROW | {"A": "Noor", "B": "Ivo"}], columns={"choices": ""})
+    assert (example.choices, example.extra) == ([], {"A": "Noor", "B": "Ivo"})
 
 
 def test_text_comes_before_letters():
@@ -57,6 +112,8 @@ def test_other_cells():
     ("cells", "cause"),
     [
         ({"choices": "bowl, coat"}, "separate choices with |"),
+        ({"choices": "A. plan B. now B. coat"}, "unclear where choice B begins"),
+        ({"choices": "A. coat, B. vitamin C. only"}, "unclear where choice C begins"),
         ({"choices": "bowl||coat"}, "item 2 of the choices is empty"),
         ({"choices": "bowl|desk"}, "'coat' is none of the choices"),
         ({"choices": "bowl|desk", "answer": "C"}, "'C' is none of the choices"),

@@ -58,6 +58,11 @@ RESAVED = {
     "marked.CSV": "\ufeff" + separated(quoting=csv.QUOTE_ALL),
     "old-mac.csv": separated(lineterminator="\r"),
     "titled.csv": separated([["My stories; v2"], [], HEADER, BODY[0], ["", "", "", ""], HEADER, *BODY[1:], []]),
+    "joined.csv": "".join("\ufeff" + separated([HEADER, row]) for row in BODY),
+    "joined-quoted.csv": "".join("\ufeff" + separated([HEADER, row], quoting=csv.QUOTE_ALL) for row in BODY),
+    "joined-unlike.csv": separated([HEADER, BODY[0], *(row[::-1] for row in ([*map(str.title, HEADER)], *BODY[1:]))]),
+    "joined.jsonl": "".join(f"\ufeff{json.dumps(row)}\n" for row in ROWS),
+    "joined.json": "".join(f"\ufeff{json.dumps([row])}" for row in ROWS),
     "header.csv": separated([[f" {name.title()} " for name in HEADER], *BODY]),
     "index.csv": separated([["", *HEADER, ""], *([index, *row, ""] for index, row in enumerate(BODY))]),
     "invisible.csv": unicodedata.normalize("NFD", separated()).replace("the keys", "the\xa0keys"),
@@ -78,6 +83,11 @@ def test_parquet_and_xlsx_read_the_same(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "own.parquet")
     assert load_examples(tmp_path / "own.parquet") == load_examples(SAMPLE)
     assert load_examples(workbook(tmp_path, [["Notes"]], [["Title"], [], HEADER, *BODY])) == load_examples(SAMPLE)
+
+
+def test_joined_files_that_another_library_read_first():
+    rows = csv.DictReader(io.StringIO(RESAVED["joined.csv"].removeprefix("\ufeff")))
+    assert load_examples(list(rows)) == load_examples(SAMPLE)
 
 
 def test_cells_stay_the_text_that_was_typed(tmp_path):

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from timehc_trl.data.benchmarks.benchmark import Benchmark, Rows, benchmark_example
 from timehc_trl.data.download import HUB, PublishedFile
-from timehc_trl.data.units import sentences
+from timehc_trl.data.units import sentences, with_witnesses
 from timehc_trl.task.example import Example
 
 _FILE = PublishedFile(
     "ExploreToM-data-sample.csv",
     f"{HUB}/facebook/ExploreToM/resolve/a4ac6f257e0034945f829716047ae6306dc625a0/ExploreToM-data-sample.csv",
 )
-_MEANWHILE = "While this action was happening"
 _ROOM = re.compile(r"^\w+ (?:entered|left) the ([^.]+)|^\w+ moved .* to the ([^,.]+)(?:\.|, leaving)")
 _CONTAINER = re.compile(r"^\w+ moved .* to the (.+?), which is also located")
 
@@ -35,14 +34,7 @@ def events(text: str) -> list[str]:
     people = "|".join(sorted(set(re.findall(r"\b([A-Z]\w+) (?:entered|left|moved|told)\b", text))))
     # Some actions lack their full stop, and only the next one's subject shows where they end.
     unmarked_end = re.compile(rf"(?<=[\w'\"])(?<!\bthat)(?<!\bto)(?<!\band) (?=(?:{people}) [a-z]+ )")
-    units: list[str] = []
-    for sentence in sentences(text):
-        for action in unmarked_end.split(sentence):
-            if units and action.startswith(_MEANWHILE):
-                units[-1] += f" {action}"
-            else:
-                units.append(action)
-    return units
+    return with_witnesses([action for sentence in sentences(text) for action in unmarked_end.split(sentence)])
 
 
 def _example(row: dict[str, str], story: list[str]) -> Example:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, cast
 
+from timehc_trl.data.files.choices import labels_of, split_lettered, without_labels
 from timehc_trl.data.files.columns import Layout
 from timehc_trl.data.files.records import MAX_RECORD_CHARACTERS, TOO_LONG, ConvertedCell
 from timehc_trl.data.identity import fingerprint, story_fingerprint
@@ -20,7 +21,6 @@ from timehc_trl.task.example import KINDS, LETTERS, Example, Kind
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+,?\s*+)*+\]")
-_LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s+(?=\S)")
 _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utterance", "content", "value")
 _PLAIN_FIELDS = ("id", "source", "story_id", "question", "answer", "task", "question_type", "rules", "reasoning")
 _WHOLE = frozenset(["id", "source", "story_id", "kind", "story", "question", "choices", "answer"])
@@ -46,8 +46,7 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
     for field, value in (("story", story), ("question", texts["question"]), ("answer", texts["answer"])):
         if not value:
             raise InputError(f"the {field} is empty; every row needs its own story, question and answer")
-    choices = _choices(cells.get("choices"))
-    texts["answer"] = _answer(texts["answer"], choices, [*story, texts["question"]])
+    choices, texts["answer"] = _choices_and_answer(cells.get("choices"), texts["answer"], [*story, texts["question"]])
     texts["source"] = texts["source"] or "custom"
     texts["story_id"] = texts["story_id"] or story_fingerprint(story)
     texts["id"] = texts["id"] or fingerprint(*story, texts["question"], *choices, texts["answer"])
@@ -158,14 +157,12 @@ def _choices(value: Any) -> list[str]:
     if isinstance(value, dict):
         value = _labelled_choices(value)
     choices = _items(value, "choices")
+    if isinstance(value, str) and "|" not in value:
+        choices = max(choices, split_lettered(_text(value, "choices")), key=len)
     if len(choices) == 1:
         raise InputError(f"there is one choice, {choices[0][:60]!r}; separate choices with |, or leave the cell empty")
     if len(choices) > len(LETTERS):
         raise InputError(f"there are {len(choices)} choices; the limit is {len(LETTERS)}")
-    # The prompt letters the choices itself.
-    marks = [mark for choice in choices if (mark := _LETTERED.match(choice))]
-    if "".join(mark[1].upper() for mark in marks) == LETTERS[: len(choices)]:
-        return [mark.string[mark.end() :] for mark in marks]
     return choices
 
 
@@ -179,15 +176,20 @@ def _labelled_choices(value: dict[str, Any]) -> list[Any]:
     return [by_letter[letter] for letter in sorted(by_letter)]
 
 
-def _answer(answer: str, choices: list[str], context: list[str]) -> str:
-    if not choices:
+def _choices_and_answer(cell: Any, answer: str, context: list[str]) -> tuple[list[str], str]:
+    if not (typed := _choices(cell)):
         if len(answer) == 1 and answer in LETTERS and not re.search(rf"\b{answer}\b", " ".join(context)):
             raise InputError(
                 f"the answer is the letter {answer}, but there are no choices; "
                 "name their columns with --columns choices=NAME or choices=NAME1,NAME2"
             )
-        return answer
-    return chosen(answer, choices)
+        return [], answer
+    choices = without_labels(typed)
+    # A label in the file means the choice that carries it, wherever that stands.
+    named = dict(zip(labels_of(typed), choices, strict=False)) | dict(zip(typed, choices, strict=True))
+    if answer not in choices:
+        answer = named.get(answer) or named.get(answer.strip("()[].:（）").upper(), answer)
+    return choices, chosen(answer, choices)
 
 
 def chosen(answer: str, choices: list[str]) -> str:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from timehc_trl.errors import InputError
-from timehc_trl.task.example import FIELDS
+from timehc_trl.task.example import FIELDS, LETTERS
 
 REQUIRED = ("story", "question", "answer")
 _STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])
+_CHOICE_STEMS = ("option", "choice", "opt", "answer", "选项", "")
 
 
 def parse_columns(pairs: Iterable[str] | None) -> dict[str, str]:
@@ -58,6 +60,9 @@ def find_layout(names: tuple[str, ...], columns: Mapping[str, str]) -> Layout:
         if field not in columns and (found := _one_matching(field, free)):
             fields[field] = found
             taken.update(found)
+    if "choices" not in fields and "choices" not in columns and (found := _lettered(free)):
+        fields["choices"] = found
+        taken.update(found)
     if missing := [field for field in REQUIRED if field not in fields]:
         raise InputError(no_column(missing[0], names, columns))
     return Layout(fields, tuple(name for name in names if name not in taken and name not in FIELDS))
@@ -68,9 +73,23 @@ def missing_required(names: Iterable[str], columns: Mapping[str, str]) -> list[s
     return [field for field in REQUIRED if _plain(columns.get(field, field)) not in present]
 
 
+def fills_a_field(name: str, columns: Mapping[str, str]) -> bool:
+    return _plain(name) in {_plain(columns.get(field, field)) for field in FIELDS}
+
+
 def no_column(field: str, names: Iterable[str], columns: Mapping[str, str]) -> str:
     listed = ", ".join(repr(name[:30]) for name in list(names)[:20] if name)
     return f"no column named {columns.get(field, field)!r} among {listed}; name yours with --columns {field}=NAME"
+
+
+def _lettered(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Columns A, B, C or option_a, option_b, as far as the letters run."""
+    by_name = {_plain(name).strip("().:"): name for name in names}
+    for stem in _CHOICE_STEMS:
+        run = list(takewhile(by_name.__contains__, (stem + letter for letter in LETTERS.lower())))
+        if len(run) > 1:
+            return tuple(by_name[name] for name in run)
+    return ()
 
 
 def _one_matching(wanted: str, names: tuple[str, ...]) -> tuple[str, ...]:

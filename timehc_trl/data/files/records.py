@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from timehc_trl.data.files.columns import REQUIRED, missing_required, no_column
+from timehc_trl.data.files.columns import REQUIRED, fills_a_field, missing_required, no_column
 from timehc_trl.errors import InputError
 
 Records = Iterator[tuple[str, Any]]
@@ -21,6 +21,8 @@ TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_CHARACTERS:,} ch
 _MAX_LINE = 8 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one.
 _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
+_BYTE_ORDER_MARK = "\ufeff"  # Files that were joined have one at each seam.
+_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def _lines(file: Path) -> Iterator[str]:
                 raise InputError(f"{file}, line {number}: {TOO_LONG}")
             if "\0" in line:
                 raise InputError(f'{file} is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")')
-            yield line
+            yield line.removeprefix(_BYTE_ORDER_MARK)
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def _read_json(file: Path, columns: Mapping[str, str]) -> Records:
     text = file.read_text(encoding="utf-8-sig").rstrip()
     position, rows = 0, []
     while position < len(text):
-        if text[position].isspace():
+        if text[position].isspace() or text[position] == _BYTE_ORDER_MARK:
             position += 1
             continue
         try:
@@ -187,13 +189,37 @@ def _read_parquet(file: Path, columns: Mapping[str, str]) -> Records:
 
     try:
         with pyarrow.parquet.ParquetFile(file) as table:
-            yield from numbered(row for batch in table.iter_batches(batch_size=1024) for row in batch.to_pylist())
+            rows = (row for batch in table.iter_batches(batch_size=1024) for row in batch.to_pylist())
+            yield from numbered(rows, columns, _saved_features(table.schema_arrow))
     except pyarrow.ArrowException as error:
         raise InputError(f"{file} is not a Parquet file, or is damaged") from error
 
 
-def numbered(rows: Iterable[Any]) -> Records:
-    return ((f"row {number}", row) for number, row in enumerate(rows, start=1))
+def _saved_features(schema: Any) -> Mapping[str, Any] | None:
+    if b"huggingface" not in (schema.metadata or {}):
+        return None
+    import datasets
+
+    return datasets.Features.from_arrow_schema(schema)
+
+
+def numbered(rows: Iterable[Any], columns: Mapping[str, str], features: Mapping[str, Any] | None = None) -> Records:
+    """The rows of a table. `datasets` stores a `ClassLabel` as a number, whose name only the features hold."""
+    features = features or getattr(rows, "features", None) or {}
+    classes = {
+        column: dict(enumerate(names))
+        for column, feature in features.items()
+        if (names := getattr(getattr(feature, "feature", feature), "names", None)) and fills_a_field(column, columns)
+    }
+    for number, row in enumerate(rows, start=1):
+        named = {column: _class_name(row[column], names) for column, names in classes.items()}
+        yield f"row {number}", {**row, **named} if named else row
+
+
+def _class_name(value: Any, names: Mapping[int, str]) -> Any:
+    """None for -1, which marks a row without a label."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [names.get(each) for each in value] if isinstance(value, list) else names.get(value)
 
 
 def _header_fit(row: Sequence[Any], columns: Mapping[str, str]) -> int:
@@ -216,12 +242,14 @@ def _table(rows: Iterator[list[Any]], file: str, columns: Mapping[str, str]) -> 
         if any(likeliest):
             raise InputError(f"{file}: {no_column(missing_required(likeliest, columns)[0], likeliest, columns)}")
         return
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise InputError(f"{file}, row {len(above)}: two columns are named {repeated[0]!r}")
-    first = next(index for index, name in enumerate(header) if name)  # pandas writes a nameless index before it.
+    first = _first_column(header, f"{file}, row {len(above)}")
     for number, row in enumerate(rows, start=len(above) + 1):
         texts = _names(row)
-        if not any(texts[first:]) or texts == header:
+        # Of two files that were joined, the second may spell or order its columns otherwise.
+        if texts == header or not missing_required((text for text in texts if len(text) <= _LONGEST_NAME), columns):
+            header, first = texts, _first_column(texts, f"{file}, row {number}")
+            continue
+        if not any(texts[first:]):
             continue
         if stray := [text for name, text in zip_longest(header[first:], texts[first:]) if text and not name]:
             raise InputError(
@@ -229,6 +257,12 @@ def _table(rows: Iterator[list[Any]], file: str, columns: Mapping[str, str]) -> 
                 "name its column, or put quotes around a cell that contains the separator"
             )
         yield f"row {number}", {name: cell for name, cell in zip_longest(header, row, fillvalue="") if name}
+
+
+def _first_column(header: list[str], place: str) -> int:
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{place}: two columns are named {repeated[0]!r}")
+    return next(index for index, name in enumerate(header) if name)  # pandas writes a nameless index before it.
 
 
 READERS: dict[str, Callable[[Path, Mapping[str, str]], Records]] = {
