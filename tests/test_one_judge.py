@@ -14,14 +14,21 @@ def judged(answer, example):
     return judge(f"<answer>{answer}</answer>", 1, "stop", example, PARADIGMS["timehc"])
 
 
+@pytest.mark.parametrize("offered", ["", "choices", "candidates"])
 @pytest.mark.parametrize(("answer", "label"), pairs(RIGHT) + pairs(WRONG))
-def test_every_judge_agrees(answer, label):
+def test_every_judge_agrees(answer, label, offered):
     right = (answer, label) in pairs(RIGHT)
-    example, reply = Example(id="x", story=["s"], question="q", answer=label), f"<answer>{answer}</answer>"
-    assert (accuracy_reward([reply], [label])[0] > 0) == right
+    options = {offered: [label, "coat"]} if offered else {}
+    example, reply = Example(id="x", story=["s"], question="q", answer=label, **options), f"<answer>{answer}</answer>"
+    assert (accuracy_reward([reply], [label], [example.choices])[0] > 0) == right
     assert judged(answer, example).correct == right
-    assert AnswerAccuracy().compute(predictions=[reply], references=[label])["accuracy"] == right
     assert is_correct(read_trace(f"<think>Hm.</think>{reply}", example).answer, label) == right
+
+
+def test_the_metric_agrees():
+    for table, accuracy in ((RIGHT, 1), (WRONG, 0)):
+        replies, labels = zip(*((f"<answer>{answer}</answer>", label) for answer, label in pairs(table)), strict=True)
+        assert AnswerAccuracy().compute(predictions=replies, references=labels)["accuracy"] == accuracy
 
 
 def test_wordings_of_one_answer_vote_together():

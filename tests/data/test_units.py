@@ -17,7 +17,7 @@ from timehc_trl.data.units import is_conversation, split_story
         "noor hid the key.| ivo left.",
         "1. Noor hid the key.| 2. Ivo left.",
         "小明藏了钥匙。|小红走了。",
-        "小明藏了钥匙.|小红走了!|他说「走。快。」小红笑了。",
+        "小明藏了钥匙.|小红走了!|他说「走。快。」|小红笑了。",
         "علی آیا۔| کیا سارہ گئی؟| چابی میز پر ہے۔",
         "राम आया।| सीता गई।",
         "Արամը եկավ։| Անին գնաց։",

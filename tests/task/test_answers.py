@@ -43,7 +43,7 @@ RIGHT = {
     "basket": [r"\boxed{\text{basket}}", r"$\boxed{basket}$", r"\[ \boxed{\textbf{Basket}} \]", "Answer: the basket!"],
     "shelf": ["on the shelf", "shelf۔"],
     "on the shelf": ["shelf", "On a shelf"],
-    "yes": ["Yes, she does.", "Yes she does", "**Yes** — Ann saw it.", "Yes!", "The answer is yes."],
+    "yes": ["Yes, she does.", "Yes she does", "**Yes** — Ann saw it.", "Yes, because she never left", "The answer is yes."],
     "no": ["No, she doesn’t.", "No. Ann has no idea.", "No, because she left."],
 }
 WRONG = {

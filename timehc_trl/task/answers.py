@@ -17,11 +17,11 @@ _LETTERED = (
     re.compile(rf"{_LETTER}[.):\]]? ?\((?P<text>.+)\)"),
     re.compile(rf"(?P<text>.+) \({_LETTER}\)"),
 )
-_PLACE = re.compile(r"(?:(?:it is|it's) )?(in|on|at)(?:side(?: of)?)? (.+)")
+_PLACE = re.compile(r"(?:(?:it is|it's) )?(in|on|at)(?:side(?: of)?|to)? (.+)")
 _YES_OR_NO = re.compile(r"(yes|no)(?:[,.;:!] ?| ?[–—] ?| - | (?=(?:s?he|it|they) ))([^\W\d].*)")
 _HEDGE = r"\b(?:yes|or|but|if|unless|maybe|perhaps|possibly|might|wait|actually|however|depends|(?:un|not )sure)\b|[?/]"
 _TAKES_BACK = {
-    "yes": re.compile(rf"{_HEDGE}|\b(?:no|not|never|cannot)\b|n't\b"),
+    "yes": re.compile(rf"{_HEDGE}|^(?:(?!\b(?:because|since)\b).)*?(?:\b(?:no|not|never|cannot)|n't)\b"),
     "no": re.compile(rf"{_HEDGE}|^\w+ (?:do|does|did|is|are|was|were|has|will|would|can|knows)$"),
 }
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from timehc_trl.task.answers import plain_words, resolve_answer, without_latex
-from timehc_trl.task.example import LETTERS, Example
+from timehc_trl.task.example import FULL_STOPS, LETTERS, Example
 from timehc_trl.task.modes import MODES
 
 _OUR_TAG = re.compile(f"</?(?:{'|'.join(mode.tag or 'answer' for mode in MODES.values())})>", re.IGNORECASE)
@@ -20,14 +20,17 @@ _LABEL = re.compile(
 )
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 # "B. coat" is one statement, so a stop after a lone letter ends no sentence.
-_SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!\b[A-Za-z]\.) |(?<=[.!?]\*\*)(?<!\b[A-Za-z]\.\*\*) |(?<=[。！？])")
+_SENTENCE_END = re.compile(
+    rf"\n|(?<=[.!?])(?<!\b[A-Za-z]\.) |(?<=[.!?]\*\*)(?<!\b[A-Za-z]\.\*\*) |(?<=[{FULL_STOPS}！？])"
+)
 _CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in conclusion|conclusion|final answer)\b", re.IGNORECASE)
 _REASON = re.compile(
     r"\b(?:because|since|although|even though|unaware|not knowing|, as|, which)\b[^,;]*|, not\b[^,;]*", re.IGNORECASE
 )
 _DOUBT = re.compile(
     r"\b(?:no|not|never|cannot|neither|nor|or|either|both|but|if|unless|whether|except|from|instead|rather|other"
-    r"|maybe|perhaps|possibly|may|might|could|unclear|unknown|wrong|incorrect|unlikely)\b|n['’]t\b|[?/]",
+    r"|maybe|perhaps|possibly|may|might|could|unclear|unknown|wrong|incorrect|unlikely"
+    r"|under|beneath|behind|beside|near|next to|outside|out of)\b|n['’]t\b|[?/]",
     re.IGNORECASE,
 )
 _YES_OR_NO = re.compile(r"\W*(yes|no)\**[,.;:!](?! ?(?:or|and no|maybe)\b| ?(?:yes|no)\W*$)", re.IGNORECASE)
@@ -128,13 +131,14 @@ def _named_by(statement: str, example: Example) -> str | None:
     """The answer in a statement, which may be bare, followed by its grounds, or a whole sentence."""
     text = _without_tags(without_latex(statement))
     first, *rest = sentences(text) or [""]
+    if rest and plain_words(first) in ("yes", "no"):  # What follows may take it back, which the matcher judges.
+        first = f"{first} {rest.pop(0)}"
     claim = _REASON.sub("", first).strip(" ,;")
     if named := _option(text, example):
         return named
-    yes_or_no = opening[1] if (opening := _YES_OR_NO.match(first)) else ""
     # A choice may itself be several sentences, or hold a "Mr.".
     openings = (" ".join([first, *rest[:count]]) for count in reversed(range(_CHOICE_SENTENCES)))
-    bare = (_option(each, example) for each in (*openings, claim, yes_or_no))
+    bare = (_option(each, example) for each in (*openings, claim))
     if named := next(filter(None, bare), None) or _named_in(first, example):
         retracted = any(re.match(r"\W*(?:or|wait|actually|no)\b", each, re.IGNORECASE) for each in rest)
         return None if retracted else named
