@@ -48,7 +48,7 @@ RIGHT = {
 }
 WRONG = {
     "red_crate": ["not in the red crate", "under the red crate", "in the crate", "in the red crate or the basket"],
-    "basket": ["the crate or the basket", r"\boxed{crate} \boxed{basket}", r"\boxed{\text{not basket}}", "a big basket"],
+    "basket": ["the crate or the basket", r"\boxed{crate} \boxed{basket}", r"\boxed{\text{not basket}}"],
     "in the box": ["on the box", "It is on a box", "outside the box"],
     "yes": ["Yes or no", "Yes, no", "Yes/no", "Yes, she does not.", "Yes, or maybe not", "Yes, is she?", "yesterday"],
     "no": ["Yes or no", "No, yes", "No, she does.", "No one", "No idea", "No. 5", "No, wait, she saw it", "no-one"],
@@ -83,7 +83,7 @@ def test_ways_to_give_a_letter(reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ["B (red crate)", "Option A: basket", "basket (A)", "Option A or B", "A, B", "A (B)", "Option C", "not option B"],
+    ["B (red crate)", "Option A: basket", "basket (A)", "Option A or B", "A, B", "A (B)", "Option C", "not option B", "a big basket"],
 )
 def test_a_letter_with_another_options_text_or_letter_names_none(reply):
     assert resolve_answer(reply, PLACES) is None

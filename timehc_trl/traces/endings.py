@@ -184,7 +184,7 @@ def _mentions(sentence: str, example: Example) -> tuple[set[str], str]:
     remainder = plain_words(sentence)
     mentioned = set()
     # Longest first, so that "not reasonable" is not also read as "reasonable".
-    for option in sorted(_options(example), key=len, reverse=True):
+    for option in sorted(example.choices or example.candidates, key=len, reverse=True):
         words = plain_words(option)
         if words and words not in ("yes", "no"):
             remainder, count = re.subn(rf"(?<![\w-]){re.escape(words)}(?![\w-])", " ", remainder)
