@@ -103,6 +103,7 @@ def test_kind_follows_the_story_unless_given():
 
 
 def test_other_cells():
+    assert {read(depth=missing).depth for missing in ("", "NA", "n/a", "NaN")} == {None}
     example = read(id=7, depth="2.0", order_pair="TRUE", candidates="bowl|coat", weight=0.5)
     assert (example.id, example.depth, example.order_pair) == ("7", 2, True)
     assert (example.candidates, example.extra) == (["bowl", "coat"], {"weight": 0.5})

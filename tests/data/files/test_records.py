@@ -112,6 +112,9 @@ def test_two_sheets_of_examples_are_ambiguous(tmp_path):
 REFUSED = {
     "latin.csv": (separated().encode("cp1252"), "not UTF-8"),
     "wide.csv": (separated().encode("utf-16-le"), "not UTF-8"),
+    "padded.csv": ("story,question,answer\ns\0,q,a\n", "line 2: a NUL character"),
+    "total.csv": ("story,question,answer\ns,q,a\nTotal,,1\n", "row 3: .* a note, a total"),
+    "fenced.jsonl": (f"```json\n{JSONL}```", "line 1: not valid JSON .* near '```json'"),
     "comma.csv": ("story,question,answer\n\nNoor left, sadly,Who left?,Noor\n", "row 3: the cell 'Noor' has no column"),
     "quote.csv": ('story,question,answer\ns,q,a\n"s,q,a\ns,q,a\n', "row 3: a quoted cell does not close"),
     "short.csv": ("story,question,answer\ns,q\n", "row 2: the answer is empty"),

@@ -25,6 +25,7 @@ _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utt
 _PLAIN_FIELDS = ("id", "source", "story_id", "question", "answer", "task", "question_type", "rules", "reasoning")
 _WHOLE = frozenset(["id", "source", "story_id", "kind", "story", "question", "choices", "answer"])
 _STORED_TYPES = {"story": list, "choices": list, "candidates": list, "depth": int, "order_pair": bool}
+_NO_NUMBER = ("", "na", "n/a", "nan", "none", "null", "-")
 _TRUTH = {"": False, "false": False, "no": False, "0": False, "true": True, "yes": True, "1": True}
 
 
@@ -45,7 +46,10 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
     story = _story(cells["story"], kind)
     for field, value in (("story", story), ("question", texts["question"]), ("answer", texts["answer"])):
         if not value:
-            raise InputError(f"the {field} is empty; every row needs its own story, question and answer")
+            raise InputError(
+                f"the {field} is empty; every row needs its own story, question and answer, "
+                "so delete one that is a note, a total or a ``` fence"
+            )
     choices, texts["answer"] = _choices_and_answer(cells.get("choices"), texts["answer"], [*story, texts["question"]])
     texts["source"] = texts["source"] or "custom"
     texts["story_id"] = texts["story_id"] or story_fingerprint(story)
@@ -203,7 +207,7 @@ def chosen(answer: str, choices: list[str]) -> str:
 
 
 def _depth(value: Any) -> int | None:
-    if not (text := _text(value, "depth")):
+    if (text := _text(value, "depth")).lower() in _NO_NUMBER:
         return None
     if not (number := re.fullmatch(r"(\d{1,3})(?:[.,]0{1,2})?", text)):
         raise InputError(f"the depth is {text[:40]!r}; it must be a whole number from 0, or empty")

@@ -52,7 +52,10 @@ def _lines(file: Path) -> Iterator[str]:
             if len(line) == _MAX_LINE:
                 raise InputError(f"{file}, line {number}: {TOO_LONG}")
             if "\0" in line:
-                raise InputError(f'{file} is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")')
+                raise InputError(
+                    f"{file}, line {number}: a NUL character. Remove it or, if the file is not UTF-8 text, "
+                    'save it as UTF-8 (in Excel, "CSV UTF-8")'
+                )
             yield line.removeprefix(_BYTE_ORDER_MARK)
 
 
@@ -67,10 +70,10 @@ _JSON = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
 
 
 def _json_problem(error: ValueError) -> str:
-    cause = (
-        f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-    )
-    return f"not valid JSON ({cause})"
+    if not isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error})"
+    near = " ".join(error.doc[max(error.pos - 20, 0) : error.pos + 20].split())
+    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno}, near {near!r})"
 
 
 def _read_jsonl(file: Path, columns: Mapping[str, str]) -> Records:
