@@ -2,16 +2,16 @@
 
 import pytest
 
+from tests.evaluation.made_runs import attempt
 from tests.task.test_answers import RIGHT, WRONG, pairs
 from timehc_trl import AnswerAccuracy, Example, accuracy_reward
-from timehc_trl.evaluation.predictions import elect, judge
+from timehc_trl.evaluation.predictions import elect
 from timehc_trl.task.answers import is_correct
-from timehc_trl.task.paradigms import PARADIGMS
 from timehc_trl.traces.endings import read_trace
 
 
 def judged(answer, example):
-    return judge(f"<answer>{answer}</answer>", 1, "stop", example, PARADIGMS["timehc"])
+    return attempt(f"<answer>{answer}</answer>", example)
 
 
 @pytest.mark.parametrize("offered", ["", "choices", "candidates"])

@@ -43,7 +43,13 @@ RIGHT = {
     "basket": [r"\boxed{\text{basket}}", r"$\boxed{basket}$", r"\[ \boxed{\textbf{Basket}} \]", "Answer: the basket!"],
     "shelf": ["on the shelf", "shelf۔"],
     "on the shelf": ["shelf", "On a shelf"],
-    "yes": ["Yes, she does.", "Yes she does", "**Yes** — Ann saw it.", "Yes, because she never left", "The answer is yes."],
+    "yes": [
+        "Yes, she does.",
+        "Yes she does",
+        "**Yes** — Ann saw it.",
+        "Yes, because she never left",
+        "The answer is yes.",
+    ],
     "no": ["No, she doesn’t.", "No. Ann has no idea.", "No, because she left."],
 }
 WRONG = {
@@ -75,7 +81,16 @@ def test_hedges_denials_and_other_places_stay_wrong(reply, label):
 
 @pytest.mark.parametrize(
     "reply",
-    ["Option B", "choice (b)", "B (basket)", "B, basket", "basket (B)", r"\boxed{B}", "The correct option is B.", "$B$"],
+    [
+        "Option B",
+        "choice (b)",
+        "B (basket)",
+        "B, basket",
+        "basket (B)",
+        r"\boxed{B}",
+        "The correct option is B.",
+        "$B$",
+    ],
 )
 def test_ways_to_give_a_letter(reply):
     assert resolve_answer(reply, PLACES) == "basket"
@@ -83,7 +98,17 @@ def test_ways_to_give_a_letter(reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ["B (red crate)", "Option A: basket", "basket (A)", "Option A or B", "A, B", "A (B)", "Option C", "not option B", "a big basket"],
+    [
+        "B (red crate)",
+        "Option A: basket",
+        "basket (A)",
+        "Option A or B",
+        "A, B",
+        "A (B)",
+        "Option C",
+        "not option B",
+        "a big basket",
+    ],
 )
 def test_a_letter_with_another_options_text_or_letter_names_none(reply):
     assert resolve_answer(reply, PLACES) is None

@@ -208,6 +208,10 @@ def _check_layouts(layouts: Mapping[tuple[str, ...], Layout], name: str, columns
         if column and column not in found and len(found) < len(column.split(",")):
             raise InputError(f"{name}: {no_column(field, names, columns)}")
     if "choices" not in columns and not any("choices" in layout.fields for layout in layouts.values()):
-        unused = [column for column in names if re.match(r"(?i)option|choice|distractor|选项|(?:opt|answer|ending|a)[ _-]?\d$", column)]
+        unused = [
+            column
+            for column in names
+            if re.match(r"(?i)option|choice|distractor|选项|(?:opt|answer|ending|a)[ _-]?\d$", column)
+        ]
         if unused:
             logger.warning("%s: no choices are shown; to show them, pass --columns choices=%s", name, ",".join(unused))

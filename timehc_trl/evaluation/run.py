@@ -108,7 +108,12 @@ def evaluate_model(
                 stack.callback(sampler.close)
             # All the prompts, so that a resumed run has the window of an unbroken one.
             sampler.prepare(requests, sampling)
-            run.generate(sampler, pending, progress)
+            try:
+                run.generate(sampler, pending, progress)
+            except InputError:  # A service stopped the run. The rows so far keep a summary, marked incomplete.
+                if run.predictions:
+                    run.finish()
+                raise
         return run.finish()
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
-from timehc_trl.task.line_numbers import without_line_numbers
+from timehc_trl.task.line_numbers import without_order_marks
 from timehc_trl.task.plug_ins import call_plug_in, plug_in_name
 
 Twin = Callable[[Example, random.Random], Example | None]
@@ -15,13 +15,13 @@ Twin = Callable[[Example, random.Random], Example | None]
 
 def has_twin(example: Example) -> bool:
     """Situations have no order to disturb, nor has a story with fewer than two distinct units."""
-    return example.kind != "situation" and len(set(without_line_numbers(example.story))) > 1
+    return example.kind != "situation" and len(set(without_order_marks(example.story))) > 1
 
 
 def shuffle(example: Example, generator: random.Random) -> Example | None:
     if not has_twin(example):
         return None
-    units = without_line_numbers(example.story)
+    units = without_order_marks(example.story)
     shuffled = list(units)
     while shuffled == units:
         generator.shuffle(shuffled)
@@ -29,7 +29,7 @@ def shuffle(example: Example, generator: random.Random) -> Example | None:
 
 
 def reverse(example: Example, generator: random.Random) -> Example | None:
-    units = without_line_numbers(example.story)
+    units = without_order_marks(example.story)
     return replace(example, story=units[::-1]) if has_twin(example) and units != units[::-1] else None
 
 
