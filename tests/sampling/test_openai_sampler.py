@@ -227,15 +227,15 @@ def test_any_response_is_a_reply_in_the_models_own_words_or_a_failure():
     draw = random.Random(0)
 
     def respond(body):
+        if not body["messages"][0]["content"].startswith("q"):
+            return reply("OK")
         message = {name: draw.choice([None, "", " ", "x", "x</think>x"]) for name in ("content", "reasoning")}
         choice = {"finish_reason": draw.choice([None, "", "stop", "length", "eos", "aborted"]), "message": message}
         whole = {"model": "m", "choices": [dict(draw.sample(list(choice.items()), draw.randint(0, 2)))], "usage": {}}
         return 200, dict(draw.sample(list(whole.items()), draw.randint(2, 3)))
 
     with serving(respond) as server:
-        sampler = load_sampler(ModelSettings("m", base_url=server.url, max_retries=0))
-        request = Request("0", [{"role": "user", "content": "q"}])
-        results = [result for _ in range(150) for _, result in sampler.sample([request], SETTINGS)]
+        results, _ = ask(server, count=100, max_retries=0, concurrency=1)
     replies = [result[0].text for result in results if not isinstance(result, Failure)]
     assert 0 < len(replies) < len(results)
     assert set("".join(replies).replace("<think>", "").replace("</think>", "")) == {"x", " "}
