@@ -11,7 +11,7 @@ from timehc_trl.errors import InputError
 
 COMMANDS = {
     "train": "train with GRPO or SFT",
-    "data": "prepare the benchmarks, generate stories, or convert your own file",
+    "data": "prepare the benchmarks, generate stories, or convert or audit your own file",
     "traces": "collect and filter a teacher's reasoning",
     "eval": "score a model",
     "report": "turn evaluations into tables and plots",

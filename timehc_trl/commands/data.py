@@ -1,4 +1,4 @@
-"""`timehc data`: prepare the benchmarks, generate stories, or convert your own file."""
+"""`timehc data`: prepare the benchmarks, generate stories, or convert or audit your own file."""
 
 import argparse
 import sys
@@ -8,18 +8,19 @@ from typing import Any
 from timehc_trl.data.loading import load_examples, parse_columns
 from timehc_trl.data.manifest import SPLITS
 from timehc_trl.data.preparing import SPLIT_METHODS, prepare
-from timehc_trl.data.sources import SOURCES
+from timehc_trl.data.sources import PAPER_SOURCES, SOURCES
 from timehc_trl.data.writing import json_line, write_examples
 
 
 def main(argv: list[str]) -> None:
-    if argv[:1] == ["generate"]:
-        import_module("timehc_trl.commands.generate").main(argv[1:])
+    if argv[:1] in (["generate"], ["audit"]):
+        import_module(f"timehc_trl.commands.{argv[0]}").main(argv[1:])
         return
     parser = argparse.ArgumentParser(prog="timehc data", description="Make examples to train and evaluate on.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_prepare(commands.add_parser("prepare", help="build the paper's mixture of eight benchmarks"))
     commands.add_parser("generate", help="make stories in which order decides the answer")
+    commands.add_parser("audit", help="what rules that do not reason score on a file, and whether order matters in it")
     _add_convert(commands.add_parser("convert", help="print your own data as examples, one JSON object a line"))
     args = parser.parse_args(argv)
     args.run(args)
@@ -30,7 +31,11 @@ def _add_prepare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output_dir", required=True, help="the folder to write")
     parser.add_argument("--data_dir", help="a folder of the benchmarks' files, one subfolder each (default: download)")
     parser.add_argument(
-        "--sources", nargs="+", default=list(SOURCES), metavar="A,B", help=f"default: {', '.join(SOURCES)}"
+        "--sources",
+        nargs="+",
+        default=PAPER_SOURCES,
+        metavar="A,B",
+        help=f"any of {', '.join(SOURCES)} (default: the paper's, which are the first eight)",
     )
     parser.add_argument("--test_only", nargs="+", default=[], metavar="A,B", help="sources to test on but not train on")
     parser.add_argument(

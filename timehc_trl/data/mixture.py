@@ -48,6 +48,9 @@ QUOTAS = {
     "simpletom": Quota(test=(Slice(120, task="behavior"),)),
     "opentom": Quota(test=(Slice(25, task="attitude"), Slice(60, task="location"))),
     "tomato": Quota(test=(Slice(25, depth=1), Slice(25, depth=2))),
+    # Outside the paper. These are whole, so that no strict pair is parted.
+    "bigtom": Quota(test=(Slice(1200),)),
+    "emobench": Quota(test=(Slice(200, task="application"), Slice(400, task="understanding"))),
 }
 
 

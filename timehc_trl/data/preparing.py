@@ -11,7 +11,7 @@ from timehc_trl.data.benchmarks.reading import read_benchmark
 from timehc_trl.data.identity import file_hash
 from timehc_trl.data.manifest import FORMAT_VERSION, MANIFEST_FILE, SPLITS
 from timehc_trl.data.mixture import QUOTAS, draw, in_seeded_order
-from timehc_trl.data.sources import SOURCES
+from timehc_trl.data.sources import PAPER_SOURCES, SOURCES
 from timehc_trl.data.writing import write_examples
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import one_of
@@ -25,7 +25,7 @@ def prepare(
     output_dir: str | Path,
     *,
     data_dir: str | Path | None = None,
-    sources: Sequence[str] = tuple(SOURCES),
+    sources: Sequence[str] = PAPER_SOURCES,
     test_only: Sequence[str] = (),
     split: str = "stories",
     full: bool = False,

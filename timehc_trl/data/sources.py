@@ -11,7 +11,7 @@ class Source:
     licence: str
     non_commercial: bool = False
     evaluation_only: bool = False
-    """Its publisher forbids training on it, or the paper keeps it out of domain."""
+    """Its publisher forbids training on it, or it is kept out of domain."""
     notice: str = ""
     """What else its publisher asks of users."""
 
@@ -74,4 +74,23 @@ SOURCES = {
         evaluation_only=True,
         notice="ToMATO is for evaluation only.",
     ),
+    "bigtom": Source(
+        display_name="BigToM",
+        credit="Gandhi et al., 2023",
+        url="https://github.com/cicl-stanford/procedural-evals-tom",
+        licence="MIT",
+        evaluation_only=True,
+    ),
+    "emobench": Source(
+        display_name="EmoBench",
+        credit="Sabour et al., 2024",
+        url="https://github.com/Sahandfer/EmoBench",
+        licence="MIT",
+        evaluation_only=True,
+    ),
 }
+PAPER_SOURCES = ("tomi", "hitom", "exploretom", "tombench", "socialiqa", "simpletom", "opentom", "tomato")
+
+
+def display_name(source: str) -> str:
+    return SOURCES[source].display_name if source in SOURCES else source

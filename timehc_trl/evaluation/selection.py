@@ -41,7 +41,7 @@ def source_name(source: DataSource) -> str:
 
 
 def even_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Item]:
-    """`limit` items, as equally from each source as their sizes allow, with order pairs kept whole.
+    """`limit` items, as equally from each source as their sizes allow, with order pairs and strict pairs kept whole.
 
     The draw depends on ids and not on positions, and a larger limit keeps everything that a smaller one took.
     """
@@ -50,7 +50,8 @@ def even_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Ite
     check_ranges(limit=limit)
     groups: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for example, _ in items:
-        key: tuple[str, ...] = (example.story_id, example.question) if example.order_pair else (example.id,)
+        pair = example.question if example.order_pair else example.strict_pair
+        key = (example.story_id, pair) if pair else (example.id,)
         groups[example.source][key].append(example.id)
     turns = []
     for source, by_key in groups.items():

@@ -15,6 +15,7 @@ from timehc_trl.task.example import LETTERS, Example
 Rows = NDArray[np.intp]
 
 PER_SOURCE = "each source's best rule"
+MAJORITY_LABEL, ALWAYS = "majority label", "always"
 
 _WORD = re.compile(r"[^\W_]+")
 _ASKS_ABOUT_THE_START = re.compile(r" (?:beginning|before) ")
@@ -35,6 +36,9 @@ class _Question(NamedTuple):
     options: list[str]
     lengths: list[int]
     places: list[str]
+    source: str
+    story: tuple[str, ...]
+    """As written."""
 
 
 def _first_or_last_place(question: _Question) -> list[str]:
@@ -51,6 +55,19 @@ def _by_length(question: _Question, extreme: Callable[[list[int]], int]) -> list
     return [option for option, length in zip(question.options, question.lengths, strict=True) if length == wanted]
 
 
+def _old_state_if_negated(question: _Question) -> list[str]:
+    """BigToM's story ends with a change and who saw it. Its false-belief ending says "does not"."""
+    if question.source != "bigtom" or len(question.story) < 3:
+        return []
+    *before, change, ending = map(_words, question.story)
+    old, new = set("".join(before).split()), set(change.split())
+    sign = 1 if " not " in ending else -1
+    fits = [
+        sign * (len((words := set(each.split())) & old - new) - len(words & new - old)) for each in question.options
+    ]
+    return [option for option, fit in zip(question.options, fits, strict=True) if fit == max(fits)]
+
+
 # A rule names its guesses: several on a tie, none where it does not apply. Equal scores go to the earlier rule.
 _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
     "first place": lambda question: question.places[:1],
@@ -59,7 +76,9 @@ _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
     "yes, unaware or place": _stock_answer_or_place,
     "shortest option": lambda question: _by_length(question, min),
     "longest option": lambda question: _by_length(question, max),
+    "old state if negated": _old_state_if_negated,
 }
+READS_ORDER = _FIXED_RULES.keys() - {"shortest option", "longest option"}
 
 
 def best_shortcut(examples: Iterable[Example]) -> Shortcut:
@@ -84,7 +103,9 @@ class Baselines:
         self._letters = np.array([_position_of_label(example) for example in examples])
         credits = np.array(
             [
-                _credits(tuple(each.story), each.question, tuple(each.choices or each.candidates), each.answer)
+                _credits(
+                    each.source, tuple(each.story), each.question, tuple(each.choices or each.candidates), each.answer
+                )
                 for each in examples
             ]
         )
@@ -96,19 +117,21 @@ class Baselines:
         return None if np.isnan(chances).all() else float(np.nansum(chances)) / len(rows)
 
     def scores(self, rows: Rows) -> dict[str, float]:
-        """Where a rule does not apply, it guesses evenly."""
-        chances = np.nan_to_num(self._chances[rows])
-        scores = {
-            rule: float(np.where(np.isnan(credits), chances, credits).mean())
-            for rule, credits in zip(_FIXED_RULES, self._rule_credits[rows].T, strict=True)
-            if not np.isnan(credits).all()
-        }
-        majorities = {"majority label": int(np.bincount(self._labels[rows]).max()) / len(rows)}
-        positions = self._letters[rows]
+        return {rule: float(credits.mean()) for rule, credits in self.credits(rows).items()}
+
+    def credits(self, rows: Rows) -> dict[str, NDArray[np.float64]]:
+        """What each rule is expected to score on each row. Where a rule does not apply, it guesses evenly."""
+        chances, labels, positions = np.nan_to_num(self._chances[rows]), self._labels[rows], self._letters[rows]
+        credits = {MAJORITY_LABEL: (labels == np.bincount(labels).argmax()).astype(float)}
         if len(counts := np.bincount(positions[positions >= 0])):
-            guessed = chances[positions < 0].sum()
-            majorities[f"always {LETTERS[counts.argmax()]}"] = float(counts.max() + guessed) / len(rows)
-        return majorities | scores
+            credits[f"{ALWAYS} {LETTERS[counts.argmax()]}"] = np.where(
+                positions < 0, chances, positions == counts.argmax()
+            )
+        return credits | {
+            rule: np.where(np.isnan(each), chances, each)
+            for rule, each in zip(_FIXED_RULES, self._rule_credits[rows].T, strict=True)
+            if not np.isnan(each).all()
+        }
 
     def best(self, rows: Rows) -> Shortcut:
         sources = self._sources[rows]
@@ -119,20 +142,24 @@ class Baselines:
         return Shortcut(rules.pop() if len(rules) == 1 else PER_SOURCE, accuracy)
 
     def on_pairs(self, rows: Rows, starts: Rows) -> tuple[float | None, Shortcut]:
-        """Chance and the best fixed rule, where `rows` come pair by pair and a pair scores only if all its do."""
-        chances = np.nan_to_num(self._chances[rows])[:, None]
-        credits = np.where(np.isnan(self._rule_credits[rows]), chances, self._rule_credits[rows])
-        chance, *scores = np.multiply.reduceat(np.hstack([chances, credits]), starts).mean(axis=0).tolist()
-        best = max(map(Shortcut, _FIXED_RULES, scores), key=lambda shortcut: round(shortcut.accuracy, 9))
+        """Chance and the best rule, where `rows` come pair by pair and a pair scores only if all its do."""
+        chances, credits = np.nan_to_num(self._chances[rows]), self.credits(rows)
+        rules = {rule: credits.get(rule, chances) for rule in (*_FIXED_RULES, *credits) if rule != MAJORITY_LABEL}
+        chance, *scores = (float(np.multiply.reduceat(each, starts).mean()) for each in (chances, *rules.values()))
+        best = max(map(Shortcut, rules, scores), key=lambda shortcut: round(shortcut.accuracy, 9))
         return None if self.chance(rows) is None else chance, best
 
 
 # Cached, since the runs of a report answer the same questions.
 @lru_cache(maxsize=2**15)
-def _credits(story: tuple[str, ...], asked: str, offered: tuple[str, ...], answer: str) -> tuple[float, ...]:
+def _credits(
+    source: str, story: tuple[str, ...], asked: str, offered: tuple[str, ...], answer: str
+) -> tuple[float, ...]:
     """The expected score of an even guess, then of each fixed rule. NaN where there is nothing to guess from."""
     text, options, label = _words(asked), [_words(option) for option in offered], _words(answer)
-    question = _Question(text, options, [len(option) for option in offered], _places(story, text, options))
+    question = _Question(
+        text, options, [len(option) for option in offered], _places(story, text, options), source, story
+    )
     guesses = [options, *(rule(question) for rule in _FIXED_RULES.values())]
     return tuple(each.count(label) / len(each) if each else np.nan for each in guesses)
 

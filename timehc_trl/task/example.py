@@ -37,6 +37,8 @@ class Example:
     """The rules of the story's world, stated in the prompt."""
     candidates: list[str] = field(default_factory=list)
     """The possible answers of a question without choices. Baselines use them; no model sees them."""
+    strict_pair: str = ""
+    """Questions about one story that share it count in the strict score only if all are right."""
     order_pair: bool = False
     """Whether another example with this `story_id` tells the same events in another order."""
     reasoning: str = ""

@@ -1,1 +1,1 @@
-"""The eight benchmarks, a module each, read as their publishers wrote them."""
+"""The benchmarks, a module each, read as their publishers wrote them."""

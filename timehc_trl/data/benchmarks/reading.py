@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
-from timehc_trl.data.benchmarks import exploretom, hitom, opentom, simpletom, socialiqa, tomato, tombench, tomi
+from timehc_trl.data.benchmarks import (
+    bigtom,
+    emobench,
+    exploretom,
+    hitom,
+    opentom,
+    simpletom,
+    socialiqa,
+    tomato,
+    tombench,
+    tomi,
+)
 from timehc_trl.data.benchmarks.benchmark import Rows
 from timehc_trl.data.download import cache_folder, download, find
 from timehc_trl.data.identity import file_hash
@@ -21,6 +32,8 @@ BENCHMARKS = {
     "simpletom": simpletom.BENCHMARK,
     "opentom": opentom.BENCHMARK,
     "tomato": tomato.BENCHMARK,
+    "bigtom": bigtom.BENCHMARK,
+    "emobench": emobench.BENCHMARK,
 }
 
 

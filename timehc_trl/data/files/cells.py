@@ -61,6 +61,7 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
         choices=choices,
         depth=_depth(cells.get("depth")),
         candidates=_items(cells.get("candidates"), "candidates"),
+        strict_pair=_text(cells.get("strict_pair"), "strict_pair"),
         order_pair=_flag(cells.get("order_pair"), "order_pair"),
         extra=extra,
     )

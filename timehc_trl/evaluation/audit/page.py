@@ -1,0 +1,114 @@
+"""An audit as a page in the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from timehc_trl.data.sources import display_name
+from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table, one_line
+from timehc_trl.evaluation.report.terminal import print_table
+from timehc_trl.evaluation.shortcuts import ALWAYS
+
+_MOST_GROUPS = 12
+
+Scores = Mapping[str, Any]
+
+
+def print_audit(findings: Scores, console: Console | None = None) -> None:
+    """Print what `audit` returned. The verdict comes last, so that it stays on the screen."""
+    console, overall = console or Console(), findings["overall"]
+    name = findings["dataset_name"] + (f" ({findings['split']})" if findings["split"] else "")
+    console.print(Text(one_line(f"{name}: {overall['n']:,} questions about {overall['stories']:,} stories") + "\n"))
+    sources = _largest({display_name(source): scores for source, scores in findings["by_source"].items()})
+    for table in (_shortcuts(sources), _balance(sources), _groups(findings), _order(sources), _cues(sources)):
+        print_table(table, console)
+    console.print(Text("Verdict", "bold underline"))
+    for line in findings["verdict"]:
+        console.print(Text(f"- {one_line(line)}"))
+
+
+def _shortcuts(sources: Mapping[str, Scores]) -> Table:
+    def named(scores: Scores) -> dict[str, Scores]:
+        rules = {"one letter" if rule.startswith(ALWAYS) else rule: each for rule, each in scores["rules"].items()}
+        return rules | {f"learned {reader}": each for reader, each in scores["learned"].items()}
+
+    columns = list(map(named, sources.values()))
+    rules = sorted(dict.fromkeys(rule for each in columns for rule in each), key=lambda rule: "learned" in rule)
+    rows = [
+        Row("questions", [Number(scores["n"], "count") for scores in sources.values()], "baseline"),
+        Row("chance", [_chance(scores) for scores in sources.values()], "baseline"),
+        *(Row(rule, [_accuracy(each[rule]) if rule in each else None for each in columns]) for rule in rules),
+    ]
+    note = "Percent, with 95% intervals. A learned shortcut is a bag-of-words classifier, tested on unseen stories."
+    return Table("shortcuts", "What shortcuts score", "Shortcut", list(sources), [Section("", rows)], note)
+
+
+def _balance(sources: Mapping[str, Scores]) -> Table:
+    def shares(of: Mapping[str, float]) -> Cell:
+        return ", ".join(f"{name[:24]} {share:.0%}" for name, share in of.items()) or None
+
+    rows = [Row(name, [shares(scores["labels"]), shares(scores["letters"])]) for name, scores in sources.items()]
+    return Table("balance", "Label balance", "Source", ["Commonest labels", "Letters"], [Section("", rows)])
+
+
+def _groups(findings: Scores) -> Table:
+    groupings = {"By depth": {f"Depth {depth}": scores for depth, scores in findings["by_depth"].items()}}
+    groupings |= {f"By type, in {display_name(of)}": types for of, types in findings["by_question_type"].items()}
+    sections = [
+        Section(
+            title + f" (the largest {_MOST_GROUPS} of {len(groups)})" * (len(groups) > _MOST_GROUPS),
+            [
+                Row(name, [Number(each["n"], "count"), _chance(each), _accuracy(each["best"]), each["best"]["rule"]])
+                for name, each in _largest(groups).items()
+            ],
+        )
+        for title, groups in groupings.items()
+        if len(groups) > 1
+    ]
+    note = "The best is chosen on the questions of its row, which flatters it. --format json has every rule's score."
+    return Table("groups", "The best shortcut", "Questions", ["n", "Chance", "Score", "Shortcut"], sections, note)
+
+
+def _order(sources: Mapping[str, Scores]) -> Table:
+    rows = [
+        Row(
+            name,
+            [
+                Number(order["twins"], "count"),
+                _chance(order),
+                _accuracy(order["blind"]),
+                Number(order["blind_at_most"]),
+            ],
+        )
+        for name, scores in sources.items()
+        if (order := scores["order"])["twins"]
+    ]
+    columns, sections = ["With a twin", "Chance", "Blind reader", "At most"], [Section("", rows)] if rows else []
+    note = "The best shortcut that cannot see the order of a story's units, and the most that any such reader can get."
+    return Table("order", "Without the order", "Source", columns, sections, note)
+
+
+def _cues(sources: Mapping[str, Scores]) -> Table:
+    sections = [
+        Section(
+            name, [Row("", [cue["cue"], Number(cue["n"], "count"), Number(cue["right"]), _chance(cue)]) for cue in cues]
+        )
+        for name, scores in sources.items()
+        if (cues := scores["cues"])
+    ]
+    return Table("cues", "What gives the label away", "", ["When", "Options", "Right", "Chance"], sections)
+
+
+def _largest(groups: Mapping[str, Scores]) -> dict[str, Scores]:
+    kept = sorted(groups, key=lambda name: -groups[name]["n"])[:_MOST_GROUPS]
+    return {name: scores for name, scores in groups.items() if name in kept}
+
+
+def _accuracy(scores: Scores) -> Number:
+    return Number(scores["accuracy"], interval=scores["interval"])
+
+
+def _chance(scores: Scores) -> Cell:
+    return None if scores["chance"] is None else Number(scores["chance"])
