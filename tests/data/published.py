@@ -10,7 +10,7 @@ NAMES = ["Noor", "Ivo", "Ravi", "Tam", "Edda", "Kofi", "Suvi", "Bram", "Lio", "W
 
 
 def write_published_files(folder):
-    for write in (_tomi, _hitom, _exploretom, _tombench, _socialiqa, _simpletom, _opentom, _tomato):
+    for write in (_tomi, _hitom, _exploretom, _tombench, _socialiqa, _simpletom, _opentom, _tomato, _bigtom, _emobench):
         target = folder / write.__name__.lstrip("_")
         target.mkdir(parents=True)
         write(target)
@@ -129,6 +129,36 @@ def _opentom(folder):
     _save(folder / "opentom_data" / "meta_data.json", {"7": plot})
     for name, (question, answer) in questions.items():
         _save(folder / "opentom_data" / f"{name}.json", {"7": [{"question": question, "answer": answer}]})
+
+
+def _bigtom(folder):
+    rows = [
+        [
+            f"{name} is at the beach. {name} wants to fly a kite. The kite looks sound. {name} believes it is sound. "
+            "A gull leaves it torn.",
+            *(f"{name} {verb} the gull." for verb in ("sees", "does not see")),
+            *(f"{name} fetches the {thing}." for thing in ("tape", "string")),
+            *("How does the kite seem?", "unused", f"What will {name} do?"),
+            *("It seems torn.", "unused", "Mend the torn kite; then fly it.", "It seems sound.", "unused", "Fly it."),
+            *["unused"] * 5,
+        ]
+        for name in NAMES
+    ]
+    with (folder / "bigtom.csv").open("w", newline="") as stream:
+        csv.writer(stream, delimiter=";").writerows(rows)
+
+
+def _emobench(folder):
+    rows = [
+        {"qid": str(at), "language": language, "scenario": f"{name}{told}", "subject": name}
+        for at, name in enumerate(NAMES[:4])
+        for language, told in (("en", " lost a kite."), ("zh", "丢了风筝。"))
+    ]
+    acting = {"question type": "Action", "choices": ["Weep", "Look for it"], "label": "Look for it"}
+    feeling = {"emotion_choices": ["Joy", "Grief", "Pride"], "emotion_label": "Grief"}
+    feeling |= {"cause_choices": ["The kite is gone", "Rain"], "cause_label": "The kite is gone"}
+    _save(folder / "EA.jsonl", *(row | acting for row in rows))
+    _save(folder / "EU.jsonl", *(row | feeling for row in rows))
 
 
 def _tomato(folder):

@@ -26,9 +26,10 @@ def reply_forms(used: Iterable[str | None]) -> list[str]:
 
 
 def summarize(predictions: Sequence[Prediction]) -> dict[str, Any]:
-    """JSON-ready scores: `overall`, `by_source`, `by_depth`, `by_split` and `by_task` (source, then task).
+    """JSON-ready scores: `overall`, `by_source`, `by_depth`, `by_split`, `by_task` and `by_question_type`.
 
-    Each holds the fields of `Scorer.scores`. With no predictions, `overall` has only `n` and an `accuracy` of None.
+    The last two go by source first. Each holds the fields of `Scorer.scores`. With no predictions, `overall` has only
+    `n` and an `accuracy` of None.
     """
     return Scorer(predictions).summary
 
@@ -75,17 +76,24 @@ class Scorer:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        by_task: dict[str, dict[str, Scores]] = {}
-        for (source, task), rows in self.tasks.items():
-            by_task.setdefault(source, {})[task] = self.scores(rows)
+        types = self._rows_by(
+            lambda each: (each.example.source, kind) if (kind := each.example.question_type) else None
+        )
         splits = self._rows_by(lambda prediction: prediction.split or None)
         return {
             "overall": self.scores(self.all_rows) if self.predictions else {"n": 0, "accuracy": None},
             "by_source": {source: self.scores(rows) for source, rows in self.sources.items()},
             "by_depth": {str(depth): self.scores(rows) for depth, rows in self.depths.items()},
             "by_split": {split: self.scores(rows) for split, rows in splits.items()},
-            "by_task": by_task,
+            "by_task": self._within_sources(self.tasks),
+            "by_question_type": self._within_sources(types),
         }
+
+    def _within_sources(self, groups: dict[tuple[str, str], Rows]) -> dict[str, dict[str, Scores]]:
+        nested: dict[str, dict[str, Scores]] = {}
+        for (source, name), rows in groups.items():
+            nested.setdefault(source, {})[name] = self.scores(rows)
+        return nested
 
     def rows_of(self, source: str, task: str | None = None, depth: int | None = None) -> Rows:
         none = self.all_rows[:0]
@@ -100,7 +108,7 @@ class Scorer:
         return {name: np.array(groups[name]) for name in sorted(groups.keys() - {None})}
 
     def scores(self, rows: Rows) -> Scores:
-        """Shares run from 0 to 1. `pairs`, `vote_curve`, `wait_curve` and `wait_flips` appear where they apply."""
+        """Shares run from 0 to 1. `pairs`, `strict`, the curves and `wait_flips` appear where they apply."""
         outcomes = np.bincount(self._outcomes[rows], minlength=len(OUTCOMES))
         forms = np.bincount(self._forms[rows], minlength=len(self._form_names)) / len(rows)
         scores = {
@@ -112,8 +120,9 @@ class Scorer:
             "modes": dict(zip(self._form_names, forms.tolist(), strict=True)),
             "mean_tokens": _mean_tokens(self._tokens[rows]),
         }
-        if pairs := self._pairs(rows):
-            scores["pairs"] = pairs
+        for name, codes in (("pairs", self._pair_codes), ("strict", self._strict_codes)):
+            if pairs := self._pairs(rows, codes):
+                scores[name] = pairs
         if self.predictions[rows[0]].votes:
             scores["vote_curve"] = self._curve(rows, "votes", first=1)
         if self.predictions[rows[0]].waits:
@@ -150,28 +159,36 @@ class Scorer:
 
     def pair_outcomes(self, rows: Rows) -> tuple[NDArray[np.int_], Rows]:
         """For each order pair, whether both orders are right, and its story."""
-        rows, starts = self._whole_pairs(rows)
+        return self._both_right(*_whole_pairs(rows, self._pair_codes))
+
+    def _both_right(self, rows: Rows, starts: Rows) -> tuple[NDArray[np.int_], Rows]:
         return np.minimum.reduceat(self.correct[rows], starts), self.stories[rows[starts]]
 
-    def _pairs(self, rows: Rows) -> Scores | None:
-        paired, starts = self._whole_pairs(rows)
+    def _pairs(self, rows: Rows, codes: Rows) -> Scores | None:
+        paired, starts = _whole_pairs(rows, codes)
         if not len(starts):
             return None
         chance, shortcut = self.baselines.on_pairs(paired, starts)
-        return _accuracy(*self.pair_outcomes(rows)) | {"chance": chance, "shortcut": shortcut._asdict()}
-
-    def _whole_pairs(self, rows: Rows) -> tuple[Rows, Rows]:
-        """The rows pair by pair, and where each pair starts. One whose other half was not evaluated is left out."""
-        pairs = self._pair_codes[rows]
-        whole = (pairs >= 0) & (np.bincount(pairs + 1)[pairs + 1] > 1)
-        rows = rows[whole][np.argsort(pairs[whole])]
-        return rows, np.unique(self._pair_codes[rows], return_index=True)[1]
+        return _accuracy(*self._both_right(paired, starts)) | {"chance": chance, "shortcut": shortcut._asdict()}
 
     @cached_property
     def _pair_codes(self) -> Rows:
         """The same for both halves of an order pair, and -1 for any other row."""
         codes = codes_of(zip(self.stories.tolist(), (example.question for example in self.examples), strict=True))
         return np.where([example.order_pair for example in self.examples], codes, -1)
+
+    @cached_property
+    def _strict_codes(self) -> Rows:
+        names = [example.strict_pair for example in self.examples]
+        return np.where(list(map(bool, names)), codes_of(zip(self.stories.tolist(), names, strict=True)), -1)
+
+
+def _whole_pairs(rows: Rows, codes: Rows) -> tuple[Rows, Rows]:
+    """The rows pair by pair, and where each pair starts. One whose other half was not evaluated is left out."""
+    pairs = codes[rows]
+    whole = (pairs >= 0) & (np.bincount(pairs + 1)[pairs + 1] > 1)
+    rows = rows[whole][np.argsort(pairs[whole])]
+    return rows, np.unique(codes[rows], return_index=True)[1]
 
 
 def _accuracy(correct: NDArray[Any], stories: Rows) -> Scores:

@@ -31,6 +31,8 @@ def percent(flags):
         ("socialiqa", {"train": 33410, "test": 1954}, 34930),
         ("simpletom", {"test": 3441}, 1147),
         ("opentom", {"test": 13708}, 596),
+        ("bigtom", {"test": 1200}, 800),
+        ("emobench", {"test": 1200}, 682),
     ],
 )
 def test_counts(name, pools, stories, releases, rows):
@@ -61,6 +63,16 @@ def test_tomi(releases):
     assert len({example.story_id for example in test if len(set(example.story)) < len(example.story)}) == 332
     assert round(percent(not line.endswith(".") for example in test for line in example.story)) == 13
     assert percent(e.answer == e.candidates[0 if "beginning" in e.question else -1] for e in test) == 84.1
+
+
+def test_emobench(rows):
+    english = [example for example in rows["emobench"] if not example.task.endswith("_zh")]
+    for kinds, longest in ((("action", "response"), 31), (("emotion",), 19), (("cause",), 51)):
+        asked = [example for example in english if example.question_type in kinds]
+        assert (len(asked), percent(e.answer == max(e.choices, key=len) for e in asked)) == (
+            200,
+            pytest.approx(longest, abs=0.5),
+        )
 
 
 def test_hitom(releases, rows):

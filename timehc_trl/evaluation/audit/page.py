@@ -12,6 +12,7 @@ from timehc_trl.evaluation.report.terminal import print_table
 from timehc_trl.evaluation.shortcuts import ALWAYS
 
 _MOST_GROUPS = 12
+_RARE = 0.01
 
 Scores = Mapping[str, Any]
 
@@ -47,28 +48,31 @@ def _shortcuts(sources: Mapping[str, Scores]) -> Table:
 
 def _balance(sources: Mapping[str, Scores]) -> Table:
     def shares(of: Mapping[str, float]) -> Cell:
-        return ", ".join(f"{name[:24]} {share:.0%}" for name, share in of.items()) or None
+        return ", ".join(f"{name[:24]} {share:.0%}" for name, share in of.items() if share >= _RARE) or None
 
     rows = [Row(name, [shares(scores["labels"]), shares(scores["letters"])]) for name, scores in sources.items()]
     return Table("balance", "Label balance", "Source", ["Commonest labels", "Letters"], [Section("", rows)])
 
 
 def _groups(findings: Scores) -> Table:
-    groupings = {"By depth": {f"Depth {depth}": scores for depth, scores in findings["by_depth"].items()}}
-    groupings |= {f"By type, in {display_name(of)}": types for of, types in findings["by_question_type"].items()}
+    groupings = {"Depths": {f"Depth {depth}": scores for depth, scores in findings["by_depth"].items()}}
+    groupings |= {f"Types of {display_name(of)}": types for of, types in findings["by_question_type"].items()}
     sections = [
         Section(
             title + f" (the largest {_MOST_GROUPS} of {len(groups)})" * (len(groups) > _MOST_GROUPS),
-            [
-                Row(name, [Number(each["n"], "count"), _chance(each), _accuracy(each["best"]), each["best"]["rule"]])
-                for name, each in _largest(groups).items()
-            ],
+            [Row(name, _group_cells(each)) for name, each in _largest(groups).items()],
         )
         for title, groups in groupings.items()
         if len(groups) > 1
     ]
     note = "The best is chosen on the questions of its row, which flatters it. --format json has every rule's score."
-    return Table("groups", "The best shortcut", "Questions", ["n", "Chance", "Score", "Shortcut"], sections, note)
+    columns = ["n", "Chance", "Top label", "Best shortcut", ""]
+    return Table("groups", "By depth and question type", "Questions", columns, sections, note)
+
+
+def _group_cells(scores: Scores) -> list[Cell]:
+    best = [_accuracy(scores["best"]), scores["best"]["rule"]]
+    return [Number(scores["n"], "count"), _chance(scores), Number(max(scores["labels"].values())), *best]
 
 
 def _order(sources: Mapping[str, Scores]) -> Table:

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from timehc_trl.data.identity import story_fingerprint
 from timehc_trl.data.sources import SOURCES
-from timehc_trl.evaluation.audit.words import words
 from timehc_trl.evaluation.intervals import Codes, codes_of
 from timehc_trl.task.answers import plain_words, resolve_answer
 from timehc_trl.task.example import Example
@@ -69,7 +68,7 @@ class Stories:
     def _asked_alike(self, stories: list[str]) -> list[list[int]]:
         def asked(row: int) -> Hashable:
             each = self.examples[row]
-            return stories[row], each.rules, words(each.question), frozenset(map(words, each.choices))
+            return stories[row], each.rules, _plain(each.question), frozenset(map(_plain, each.choices))
 
         return _grouped(range(len(stories)), asked)
 
@@ -98,8 +97,12 @@ def shared_stories(parts: Mapping[str, Stories]) -> list[dict[str, Any]]:
 
 
 def _names(story: Sequence[str]) -> tuple[str, str]:
-    units = ["".join(words(unit)) for unit in without_order_marks(story)]
+    units = [_plain(unit) for unit in without_order_marks(story)]
     return story_fingerprint(units), story_fingerprint(sorted(units))
+
+
+def _plain(text: str) -> str:
+    return "".join(text.casefold().split()).replace("’", "'").rstrip(".")
 
 
 def _grouped(rows: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:

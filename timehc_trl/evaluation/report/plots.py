@@ -19,6 +19,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
+from timehc_trl.data.sources import display_name
 from timehc_trl.evaluation.report.runs import Run
 from timehc_trl.evaluation.report.table import one_line
 from timehc_trl.evaluation.scores import Scores, reply_forms
@@ -80,7 +81,7 @@ Styles = dict[Run, dict[str, Any]]
 
 def _accuracy(runs: Sequence[Run], styles: Styles) -> Plot:
     sources, left_out = _largest(_sources(runs))
-    figure, panels = _panels(sources, 0.6 + 0.26 * len(runs))
+    figure, panels = _panels(list(map(display_name, sources)), 0.6 + 0.26 * len(runs))
     for source, axes in zip(sources, panels, strict=True):
         for height, run in enumerate(runs):
             if not (scores := run.scorer.summary["by_source"].get(source)):
@@ -107,7 +108,7 @@ def _depth(runs: Sequence[Run], styles: Styles) -> Plot | None:
     sources, left_out = _largest({each: sizes[each] for each in curves if max(map(len, curves[each].values())) > 1})
     if not sources:
         return None
-    figure, panels = _panels(sources, 2.7)
+    figure, panels = _panels(list(map(display_name, sources)), 2.7)
     for source, axes in zip(sources, panels, strict=True):
         for at, (run, by_depth) in enumerate(curves[source].items()):
             depths, scores = np.array(list(by_depth)), list(by_depth.values())
@@ -136,7 +137,7 @@ def _modes(runs: Sequence[Run]) -> Plot:
             shares = [by_source[source]["modes"].get(form, 0) if source in by_source else 0 for source in sources]
             axes.barh(range(len(sources)), shares, 0.75, left=start, color=colour)
             start += shares
-        _percent_bars(axes, sources)
+        _percent_bars(axes, list(map(display_name, sources)))
     _legend(figure, [Patch(color=colour) for colour in colours.values()], list(colours))
     return Plot("modes", "Reply modes by source", "The share of replies in each format." + left_out, figure)
 
@@ -146,7 +147,7 @@ def _tokens(runs: Sequence[Run], styles: Styles) -> Plot | None:
     sources, left_out = _largest(_sources(counted))
     if not sources:
         return None
-    figure, panels = _panels(sources, 2.4)
+    figure, panels = _panels(list(map(display_name, sources)), 2.4)
     drawn = []
     for source, axes in zip(sources, panels, strict=True):
         for run in counted:

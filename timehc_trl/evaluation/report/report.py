@@ -20,7 +20,7 @@ from timehc_trl.evaluation.report.provenance import find_cautions, run_table
 from timehc_trl.evaluation.report.runs import Folder, Run, Sources, choose_comparisons, load_runs, on_common_items
 from timehc_trl.evaluation.report.seed_table import seed_table
 from timehc_trl.evaluation.report.table import Table, one_line
-from timehc_trl.evaluation.report.terminal import print_table
+from timehc_trl.evaluation.report.terminal import MOST_TYPES, print_table
 from timehc_trl.evaluation.report.text_formats import to_csv, to_latex, to_markdown
 from timehc_trl.ranges import check_ranges, one_of
 from timehc_trl.store.writing import whole_file
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from timehc_trl.evaluation.report.plots import Plot
 
 FILES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
-_MAIN_TABLES = ("runs", *(layout.key for layout in LAYOUTS), "sources", "differences", "controls", "pairs", "scaling")
+_BY_SOURCE = ("sources", "question_types", "strict")
+_MAIN_TABLES = ("runs", *(layout.key for layout in LAYOUTS), *_BY_SOURCE, "differences", "controls", "pairs", "scaling")
 _TERMINAL_TABLES = (*_MAIN_TABLES, "seeds", "outcomes")
 TABLES = (*_TERMINAL_TABLES, "modes", "depths", "tasks", "replies")
 DEFAULT_REPLIES = 200
@@ -103,6 +104,8 @@ class Report:
         """The tables that these runs have figures for, by key."""
         from_summaries = (
             summary_tables.source_table,
+            summary_tables.question_type_table,
+            summary_tables.strict_table,
             summary_tables.pair_table,
             summary_tables.scaling_table,
             summary_tables.outcome_table,
@@ -134,6 +137,8 @@ class Report:
         """Print the tables, then the cautions, so that those stay on the screen."""
         console = console or Console()
         for key, table in self.tables.items():
+            if key == "question_types" and not self._wanted:
+                table = summary_tables.question_type_table(self.summaries, MOST_TYPES)
             if self._wanted or key in _TERMINAL_TABLES:
                 print_table(table, console)
         for caution in self.cautions:

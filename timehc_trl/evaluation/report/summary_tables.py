@@ -1,6 +1,7 @@
 """Tables that need nothing but each run's summary."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from math import inf
 from typing import Any
 
 from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table
@@ -13,6 +14,8 @@ BELOW_SHORTCUT = "†"
 SHORTCUT_NOTE = f"{BELOW_SHORTCUT} Not clearly above the best shortcut: the interval reaches down to its score."
 
 _ACCURACY_COLUMNS = ["n", "Accuracy", "Chance", "Best shortcut"]
+_PAIR_COLUMNS = ["Pairs", "Both right", "Chance", "Best shortcut"]
+_FLATTERED = "The best shortcut is chosen on the questions of its row, which flatters it where they are few."
 _FAILURES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
 
 
@@ -40,20 +43,49 @@ def depth_table(summaries: Summaries) -> Table:
 
 
 def task_table(summaries: Summaries) -> Table:
-    sections = [
+    return Table(
+        "tasks", "Accuracy by task", "Task", _ACCURACY_COLUMNS, _within_sources(summaries, "by_task"), _FLATTERED
+    )
+
+
+def question_type_table(summaries: Summaries, most_types: float = inf) -> Table:
+    sections = _within_sources(summaries, "by_question_type", most_types)
+    return Table(
+        "question_types", "Accuracy by question type", "Question type", _ACCURACY_COLUMNS, sections, _FLATTERED
+    )
+
+
+def _within_sources(summaries: Summaries, key: str, most_parts: float = inf) -> list[Section]:
+    return [
         Section(name, rows)
         for name, summary in summaries.items()
         if (
             rows := [
-                Row(f"{source}: {task}", _accuracy_cells(scores))
-                for source, tasks in summary["by_task"].items()
-                for task, scores in tasks.items()
-                if len(tasks) > 1
+                Row(f"{source}: {part}", _accuracy_cells(scores))
+                for source, parts in summary.get(key, {}).items()
+                for part, scores in parts.items()
+                if 1 < len(parts) <= most_parts
             ]
         )
     ]
-    note = "The best shortcut is chosen on the questions of its row, which flatters it where they are few."
-    return Table("tasks", "Accuracy by task", "Task", _ACCURACY_COLUMNS, sections, note)
+
+
+def strict_table(summaries: Summaries) -> Table:
+    def rows(summary: Mapping[str, Any]) -> Iterator[Row]:
+        for source, whole in summary["by_source"].items():
+            tasks = {
+                f"{source}: {task}": each
+                for task, each in summary["by_task"].get(source, {}).items()
+                if "strict" in each
+            }
+            parts = (tasks if len(tasks) > 1 else {}) | ({source: whole} if "strict" in whole else {})
+            yield from (Row(part, _accuracy_cells(scores["strict"])) for part, scores in parts.items())
+
+    sections = [Section(name, found) for name, summary in summaries.items() if (found := list(rows(summary)))]
+    note = (
+        "Both questions of a pair must be right: BigToM's true and false belief, or EmoBench's emotion and its cause."
+    )
+    return Table("strict", "Strict scores", "Strict score", _PAIR_COLUMNS, sections, note)
 
 
 def outcome_table(summaries: Summaries) -> Table:
@@ -84,8 +116,7 @@ def pair_table(summaries: Summaries) -> Table:
         if (pairs := summary["overall"].get("pairs"))
     ]
     note = "A pair tells the same events in two orders, with two answers. One answer given to both orders scores 0."
-    columns = ["Pairs", "Both right", "Chance", "Best shortcut"]
-    return Table("pairs", "Order pairs", "Run", columns, [Section("", rows)] if rows else [], note)
+    return Table("pairs", "Order pairs", "Run", _PAIR_COLUMNS, [Section("", rows)] if rows else [], note)
 
 
 def scaling_table(summaries: Summaries) -> Table:

@@ -12,6 +12,9 @@ from rich.text import Text
 from timehc_trl.evaluation.report import summary_tables
 from timehc_trl.evaluation.report.table import Cell, Number, Section, Table, one_line
 
+MOST_TYPES = 6
+"""A source with more question types, such as ToMBench, would fill the screen."""
+
 _GAP = 2
 _WIDEST_TEXT, _WIDEST_LABEL = 32, 24
 _STYLES = {"run": "", "total": "bold", "difference": "cyan", "baseline": "italic", "published": "magenta"}
@@ -29,7 +32,8 @@ def print_summary(summary: Mapping[str, Any], console: Console | None = None) ->
         accuracy = replace(accuracy, sections=accuracy.sections + summary_tables.depth_table(run).sections)
     sections = accuracy.sections + summary_tables.pair_table(run).sections
     print_table(replace(accuracy, title="", sections=sections), console)
-    for table in (summary_tables.outcome_table(run), summary_tables.scaling_table(run)):
+    parts = summary_tables.question_type_table(run, MOST_TYPES), summary_tables.strict_table(run)
+    for table in (*parts, summary_tables.outcome_table(run), summary_tables.scaling_table(run)):
         print_table(replace(table, title="", note=""), console)
     shares = ", ".join(f"{share:.0%} {form}" for form, share in summary["overall"]["modes"].items() if share)
     console.print(Text(f"Modes: {shares}."))
