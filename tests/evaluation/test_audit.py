@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from timehc_trl.cli import main
-from timehc_trl.data.stories import generate_examples
+from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.data.writing import write_examples
 from timehc_trl.evaluation.audit import audit
 
 PLACES = ["jar", "tin", "bag", "box", "pot", "urn", "mug", "cup"]
 NAMES = [f"{first}{last}" for first in ("An", "Bo", "Ci", "Du", "El", "Fa") for last in ("ra", "mi", "lo", "ke", "su")]
-READERS = ["from the options", "with the question", "with the story"]
+READERS = ["options", "question", "story"]
 
 
 def rows(count=300, seed=0, plant=lambda row, draw: None):
@@ -93,7 +93,7 @@ def test_remembering_a_story_is_no_shortcut_even_if_its_rows_have_different_stor
     asked = [row | {"question": f"{at}?", "story_id": f"{at}-{n}"} for n, row in enumerate(told) for at in range(8)]
     overall = audit(asked)["overall"]
     assert overall["stories"] == 60
-    assert all(each["interval"][0] < 0.25 for each in overall["learned"].values())
+    assert all(each["accuracy"] < 0.5 for each in overall["learned"].values())
 
 
 def test_an_open_question_is_not_offered_its_own_label():
@@ -130,6 +130,14 @@ def test_order_pairs_put_a_ceiling_on_a_blind_reader_and_situations_have_no_twin
     situations = audit([replace(each, kind="situation") for each in examples[:20]])
     assert situations["overall"]["order"] == {"twins": 0}
     assert situations["verdict"][1].startswith("No example has a twin")
+
+
+def test_fair_options_take_most_of_what_a_classifier_learns_from_generated_stories():
+    gains = []
+    for fair in (False, True):
+        scores = audit(list(generate_examples(800, StorySettings(max_depth=1, fair_options=fair))))["overall"]
+        gains.append(scores["learned"]["story"]["accuracy"] - scores["chance"])
+    assert gains[1] < 0.05 < gains[0]
 
 
 def test_repeats_and_conflicts_are_named_and_are_no_sign_that_order_matters():

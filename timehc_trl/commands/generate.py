@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, meaning in _NUMBER_FLAGS.items():
         default = getattr(StorySettings, name)
         story.add_argument(f"--{name}", type=type(default), default=default, help=f"{meaning} (default: {default})")
+    story.add_argument("--fair_options", action="store_true", help="offer only places that have held the object")
     story.add_argument(
         "--event_kinds",
         type=_event_kinds,

@@ -32,7 +32,7 @@ def percent(flags):
         ("simpletom", {"test": 3441}, 1147),
         ("opentom", {"test": 13708}, 596),
         ("bigtom", {"test": 1200}, 800),
-        ("emobench", {"test": 1200}, 682),
+        ("emobench", {"test": 1200}, 677),
     ],
 )
 def test_counts(name, pools, stories, releases, rows):

@@ -28,6 +28,7 @@ Split = Literal["train", "validation", "test"]
 
 # Which objects start in which containers picks a story's split, so no seed, setting or order can put it in two.
 _SPLIT_BY_HASH: tuple[Split, ...] = ("train", "train", "validation", "test")
+_TRUE_PLACES = ("place", "move", "watched_move")
 _QUESTIONS_PER_OBJECT = 2
 _QUESTIONS_COMPARED = 12
 _PULL_ACCEPTED = 3.0
@@ -159,6 +160,8 @@ class StoryGenerator:
         settings = self._settings
         in_room = settings.containers_in(settings.room_of_object(item))
         mentioned = {event.container for event in plot.events if event.container in in_room}
+        if settings.fair_options:
+            mentioned = {each.container for each in plot.events if each.item == item and each.action in _TRUE_PLACES}
         if len(mentioned) < max(settings.choices, 2):
             return []
         if settings.choices in (0, len(mentioned)):

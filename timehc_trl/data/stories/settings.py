@@ -44,6 +44,8 @@ class StorySettings:
     """What may happen, beyond each object being put somewhere."""
     choices: int = 4
     """0 asks open questions, and fills `Example.candidates`."""
+    fair_options: bool = False
+    """Whether every option has held the object, so that none can be ruled out without the order of events."""
     order_pairs: float = 0.5
     """The share of examples that belong to an order pair."""
     hold_back: bool = True
@@ -111,6 +113,7 @@ class StorySettings:
         ):
             below, above = getattr(self, low), getattr(self, high)
             _require(below <= above, f"{low} ({below}) must not exceed {high} ({above})")
+        _require(type(self.fair_options) is bool, f"fair_options is {self.fair_options!r}; it must be true or false")
         _require(self.choices != 1, "choices is 1; it must be at least 2, or 0 for open questions")
         _require(
             self.furnished_rooms * self.containers <= _MOST_CONTAINERS,
@@ -138,6 +141,7 @@ class StorySettings:
             "secret_watching" not in kinds or ("exits" in kinds and "moves" in kinds),
             "secret_watching needs moves and exits in event_kinds, since a watcher sees a move from outside",
         )
+        _require("moves" in kinds or not self.fair_options, "fair_options needs moves in event_kinds")
         _require(
             self.people > 1 or not (self.has_talk or "secret_watching" in kinds),
             "talk and secret_watching need at least 2 people",

@@ -151,4 +151,4 @@ class _Audited:
 
 
 def _as_rules(learned: dict[str, Floats]) -> dict[str, Floats]:
-    return {f"learned {reader}": each for reader, each in learned.items()}
+    return {f"learned: {reader}": each for reader, each in learned.items()}

@@ -15,7 +15,8 @@ from timehc_trl.evaluation.audit.features import BESIDE, HAS, Bag, Context, cont
 from timehc_trl.evaluation.intervals import Codes
 from timehc_trl.task.example import Example
 
-READERS = ("from the options", "with the question", "with the story")
+READERS = ("options", "question", "story")
+"""Each sees what it is named for, and all that those before it see."""
 
 _FOLDS = 5
 _ITERATIONS = 60

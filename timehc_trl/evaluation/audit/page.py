@@ -33,7 +33,7 @@ def print_audit(findings: Scores, console: Console | None = None) -> None:
 def _shortcuts(sources: Mapping[str, Scores]) -> Table:
     def named(scores: Scores) -> dict[str, Scores]:
         rules = {"one letter" if rule.startswith(ALWAYS) else rule: each for rule, each in scores["rules"].items()}
-        return rules | {f"learned {reader}": each for reader, each in scores["learned"].items()}
+        return rules | {f"learned: {reader}": each for reader, each in scores["learned"].items()}
 
     columns = list(map(named, sources.values()))
     rules = sorted(dict.fromkeys(rule for each in columns for rule in each), key=lambda rule: "learned" in rule)
@@ -42,7 +42,10 @@ def _shortcuts(sources: Mapping[str, Scores]) -> Table:
         Row("chance", [_chance(scores) for scores in sources.values()], "baseline"),
         *(Row(rule, [_accuracy(each[rule]) if rule in each else None for each in columns]) for rule in rules),
     ]
-    note = "Percent, with 95% intervals. A learned shortcut is a bag-of-words classifier, tested on unseen stories."
+    note = (
+        "Percent, with 95% intervals. A learned shortcut is a bag-of-words classifier, tested on unseen stories. "
+        "It reads the options alone, then the question too, then also the story."
+    )
     return Table("shortcuts", "What shortcuts score", "Shortcut", list(sources), [Section("", rows)], note)
 
 
@@ -65,8 +68,11 @@ def _groups(findings: Scores) -> Table:
         for title, groups in groupings.items()
         if len(groups) > 1
     ]
-    note = "The best is chosen on the questions of its row, which flatters it. --format json has every rule's score."
-    columns = ["n", "Chance", "Top label", "Best shortcut", ""]
+    note = (
+        "Label is the share of the commonest one. The best shortcut is chosen on the questions of its row, which "
+        "flatters it. --format json has every rule's score for each row."
+    )
+    columns = ["n", "Chance", "Label", "Best shortcut", "Which"]
     return Table("groups", "By depth and question type", "Questions", columns, sections, note)
 
 

@@ -27,7 +27,10 @@ def verdict(findings: Scores) -> list[str]:
 
 def _on_shortcuts(scores: Scores) -> str:
     best, chance = scores["best"], scores["chance"] or 0.0
-    (low, high), figure = best["interval"], f"“{best['rule']}” gets {best['accuracy']:.0%} where chance is {chance:.0%}"
+    (low, high), figure = (
+        best["interval"],
+        f"{_in_words(best['rule'])} gets {best['accuracy']:.0%} where chance is {chance:.0%}",
+    )
     if low > chance + _MARGIN:
         if best["accuracy"] >= _SOLVED:
             return f"A shortcut solves these questions: {figure}. A high score on them shows no reasoning."
@@ -37,6 +40,10 @@ def _on_shortcuts(scores: Scores) -> str:
     if chance >= _SOLVED:
         return f"Guessing solves these questions, since most have one possible answer: chance is {chance:.0%}."
     return f"No shortcut that was tried is clearly more than {100 * _MARGIN:.0f} points above chance: {figure}."
+
+
+def _in_words(rule: str) -> str:
+    return f"a classifier of words in the {rule.split()[-1]}" if rule.startswith("learned") else f"the rule “{rule}”"
 
 
 def _solved_types(scores: Scores, types: Mapping[str, Scores]) -> str:

@@ -1,0 +1,52 @@
+"""Audit every benchmark and the generator, and print the table in docs/audit.md.
+
+python benchmarks/audit_table.py --data_dir RAW
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from timehc_trl.data.benchmarks.reading import BENCHMARKS, read_benchmark
+from timehc_trl.data.sources import display_name
+from timehc_trl.data.stories import StorySettings, generate_examples
+from timehc_trl.evaluation.audit import audit
+
+
+def data_sets(data_dir):
+    for name in BENCHMARKS:
+        rows, title = read_benchmark(name, data_dir).rows, display_name(name)
+        if name in ("tomi", "socialiqa"):
+            split = "test" if name == "tomi" else "train"
+            yield f"{title}, {split}", rows.pools[split]
+        elif name == "simpletom":
+            yield f"{title}, behaviour", [each for each in rows.all() if each.task == "behavior"]
+        elif name == "emobench":
+            yield f"{title}, English", [each for each in rows.all() if not each.task.endswith("_zh")]
+        else:
+            yield title, rows.all()
+    yield "Generated", list(generate_examples(10_000))
+    yield "Generated, `--fair_options`", list(generate_examples(10_000, StorySettings(fair_options=True)))
+
+
+def cell(score):
+    return "{:.1f} [{:.0f}, {:.0f}]".format(*(100 * share for share in (score["accuracy"], *score["interval"])))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data_dir", type=Path, help="the benchmarks' files (default: download)")
+    print("| Data | n | Chance | Best rule | Options | + question | + story | Twins | Blind at most | CPU s |")
+    print("|---|--:|--:|---|--:|--:|--:|--:|--:|--:|")
+    for title, examples in data_sets(parser.parse_args().data_dir):
+        start = time.process_time()
+        scores = audit(examples)["overall"]
+        rule, order = max(scores["rules"], key=lambda rule: scores["rules"][rule]["accuracy"]), scores["order"]
+        cells = [title, f"{scores['n']:,}", f"{100 * scores['chance']:.1f}", f"{cell(scores['rules'][rule])} {rule}"]
+        cells += [*map(cell, scores["learned"].values()), f"{order['twins'] / scores['n']:.0%}"]
+        cells += [f"{100 * order['blind_at_most']:.1f}" if order["twins"] else "", f"{time.process_time() - start:.0f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
