@@ -1,20 +1,17 @@
 """An audit as a page in the terminal."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from timehc_trl.data.sources import display_name
+from timehc_trl.evaluation.audit.verdict import MOST_GROUPS, Scores, largest
 from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table, one_line
 from timehc_trl.evaluation.report.terminal import print_table
 from timehc_trl.evaluation.shortcuts import ALWAYS
 
-_MOST_GROUPS = 12
 _RARE = 0.01
-
-Scores = Mapping[str, Any]
 
 
 def print_audit(findings: Scores, console: Console | None = None) -> None:
@@ -22,7 +19,7 @@ def print_audit(findings: Scores, console: Console | None = None) -> None:
     console, overall = console or Console(), findings["overall"]
     name = findings["dataset_name"] + (f" ({findings['split']})" if findings["split"] else "")
     console.print(Text(one_line(f"{name}: {overall['n']:,} questions about {overall['stories']:,} stories") + "\n"))
-    sources = _largest({display_name(source): scores for source, scores in findings["by_source"].items()})
+    sources = largest({display_name(source): scores for source, scores in findings["by_source"].items()})
     for table in (_shortcuts(sources), _balance(sources), _groups(findings), _order(sources), _cues(sources)):
         print_table(table, console)
     console.print(Text("Verdict", "bold underline"))
@@ -62,8 +59,8 @@ def _groups(findings: Scores) -> Table:
     groupings |= {f"Types of {display_name(of)}": types for of, types in findings["by_question_type"].items()}
     sections = [
         Section(
-            title + f" (the largest {_MOST_GROUPS} of {len(groups)})" * (len(groups) > _MOST_GROUPS),
-            [Row(name, _group_cells(each)) for name, each in _largest(groups).items()],
+            title + f" (the largest {MOST_GROUPS} of {len(groups)})" * (len(groups) > MOST_GROUPS),
+            [Row(name, _group_cells(each)) for name, each in largest(groups).items()],
         )
         for title, groups in groupings.items()
         if len(groups) > 1
@@ -109,11 +106,6 @@ def _cues(sources: Mapping[str, Scores]) -> Table:
         if (cues := scores["cues"])
     ]
     return Table("cues", "What gives the label away", "", ["When", "Options", "Right", "Chance"], sections)
-
-
-def _largest(groups: Mapping[str, Scores]) -> dict[str, Scores]:
-    kept = sorted(groups, key=lambda name: -groups[name]["n"])[:_MOST_GROUPS]
-    return {name: scores for name, scores in groups.items() if name in kept}
 
 
 def _accuracy(scores: Scores) -> Number:

@@ -10,19 +10,26 @@ _MARGIN = 0.05
 _SOLVED = 0.9
 _TOO_WIDE = 0.2
 _GROUPS_NAMED = 3
+MOST_GROUPS = 12
 
 Scores = Mapping[str, Any]
 
 
 def verdict(findings: Scores) -> list[str]:
     lines = []
-    for source, scores in findings["by_source"].items():
+    for source, scores in largest(findings["by_source"]).items():
         name = f"{display_name(source)}: " if len(findings["by_source"]) > 1 else ""
         solved = _solved_types(scores, findings["by_question_type"].get(source, {}))
         lines += [name + _on_shortcuts(scores) + solved, name + _on_order(scores["order"], scores["n"])]
     return (
         lines + (list(_on_repeats(findings)) or ["No question is repeated or has two labels."]) + _on_sharing(findings)
     )
+
+
+def largest(groups: Mapping[str, Scores]) -> dict[str, Scores]:
+    """As many groups as a page has room for, in the order given."""
+    kept = sorted(groups, key=lambda name: -groups[name]["n"])[:MOST_GROUPS]
+    return {name: scores for name, scores in groups.items() if name in kept}
 
 
 def _on_shortcuts(scores: Scores) -> str:

@@ -28,7 +28,7 @@ def spaced(text: str) -> str:
 def with_options(examples: Sequence[Example]) -> list[Example]:
     """Give open questions the candidates that someone who had read the rest of their source would think of.
 
-    Those are yes and no; else the labels that the story names; else the commonest of those that no story names. A
+    Those are yes and no; else the labels that the story names; else the commonest of those that stories do not. A
     label counts only if another story has it, since offering a question its own label would give that away.
     """
     by_source: dict[str, list[Example]] = defaultdict(list)
@@ -42,9 +42,8 @@ def with_options(examples: Sequence[Example]) -> list[Example]:
 def _with_candidates(examples: list[Example]) -> list[Example]:
     told = {(each.answer, each.story_id) for each in examples}
     stories_with = Counter(label for label, _ in sorted(told))
-    by_first_word = defaultdict(list)
-    for label in stories_with:
-        by_first_word[words(label)[:1]].append(label)
+    by_words = {words(label): label for label in stories_with}
+    lengths = set(map(len, by_words))
     texts = ["".join(map(spaced, each.story)) for each in examples]
     named = {each.answer for each, text in zip(examples, texts, strict=True) if spaced(each.answer) in text}
     unnamed = [label for label, _ in stories_with.most_common() if label not in named and label not in _YES_AND_NO]
@@ -54,7 +53,9 @@ def _with_candidates(examples: list[Example]) -> list[Example]:
             return _YES_AND_NO
         labels = unnamed[:_MOST_LABELS]
         if example.answer in named:
-            labels = sorted(each for word in set(text.split()) for each in by_first_word[word,] if spaced(each) in text)
+            story = tuple(text.split())
+            phrases = {story[at : at + length] for length in lengths for at in range(len(story))}
+            labels = sorted(by_words[phrase] for phrase in phrases if phrase in by_words)
         return [label for label in labels if stories_with[label] > ((label, example.story_id) in told)]
 
     return [replace(each, candidates=candidates(each, text)) for each, text in zip(examples, texts, strict=True)]
