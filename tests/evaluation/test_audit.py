@@ -7,6 +7,7 @@ import pytest
 from timehc_trl.cli import main
 from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.data.writing import write_examples
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.audit import audit
 
 PLACES = ["jar", "tin", "bag", "box", "pot", "urn", "mug", "cup"]
@@ -174,6 +175,14 @@ def test_the_command_finds_stories_in_other_splits_and_files(tmp_path, capsys):
     assert "8 questions" in page
     assert "3 of the 8 rows of test tell a story that is also in train" in page.partition("Verdict")[2]
     assert "too few stories to tell" in page
+
+
+def test_a_split_without_labels_is_passed_over_unless_it_is_the_one_audited(caplog):
+    splits = {"train": rows(5), "test": [row | {"answer": ""} for row in rows(5)]}
+    assert audit(splits)["overall"]["n"] == 5
+    assert "test is not searched" in caplog.text
+    with pytest.raises(InputError, match="the answer is empty"):
+        audit(splits, split="test")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,5 +1,6 @@
 """An audit's figures, as the JSON that `timehc data audit --format json` prints."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from timehc_trl.data.loading import DataSource, has_split, load_examples
 from timehc_trl.data.manifest import SPLITS
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.audit.learned import READERS, Floats, learn
 from timehc_trl.evaluation.audit.repeats import Stories, shared_stories
 from timehc_trl.evaluation.audit.verdict import verdict
@@ -17,6 +19,8 @@ from timehc_trl.evaluation.selection import source_name
 from timehc_trl.evaluation.shortcuts import READS_ORDER, Baselines, Rows
 from timehc_trl.task.example import LETTERS, Example
 from timehc_trl.task.twins import has_twin
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -67,10 +71,18 @@ def audit(
 def _parts(source: DataSource, columns: Mapping[str, str] | None, split: str | None) -> dict[str, Stories]:
     """By split, or under "" if there are none. In id order, so that no figure depends on the order of the rows."""
     names = [name for name in _SPLIT_NAMES if has_split(source, name)]
-    return {
-        name: Stories(sorted(load_examples(source, split=name or None, columns=columns), key=lambda each: each.id))
-        for name in dict.fromkeys([*names, split] if split else names or [""])
-    }
+    needed, parts = split or next(iter(names), ""), {}
+    for name in dict.fromkeys([*names, needed]):
+        try:
+            examples = load_examples(source, split=name or None, columns=columns)
+        except InputError as error:
+            if name == needed:
+                raise
+            # Many data sets publish their test split without labels.
+            logger.warning("The split %s is not searched for shared stories: %s", name, error)
+        else:
+            parts[name] = Stories(sorted(examples, key=lambda each: each.id))
+    return parts
 
 
 class _Audited:
