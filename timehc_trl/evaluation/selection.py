@@ -51,7 +51,7 @@ def even_sample(items: Sequence[Item], limit: int | None, seed: int) -> list[Ite
     groups: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for example, _ in items:
         pair = example.question if example.order_pair else example.strict_pair
-        key = (example.story_id, pair) if pair else (example.id,)
+        key: tuple[str, ...] = (example.story_id, pair) if pair else (example.id,)
         groups[example.source][key].append(example.id)
     turns = []
     for source, by_key in groups.items():

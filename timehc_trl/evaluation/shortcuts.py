@@ -144,7 +144,11 @@ class Baselines:
     def on_pairs(self, rows: Rows, starts: Rows) -> tuple[float | None, Shortcut]:
         """Chance and the best rule, where `rows` come pair by pair and a pair scores only if all its do."""
         chances, credits = np.nan_to_num(self._chances[rows]), self.credits(rows)
-        rules = {rule: credits.get(rule, chances) for rule in (*_FIXED_RULES, *credits) if rule != MAJORITY_LABEL}
+        # The rules that read places guess evenly where a story names none.
+        rules = {
+            rule: credits[rule] for rule in (*_FIXED_RULES, *credits) if rule in credits and rule != MAJORITY_LABEL
+        }
+        rules |= {} if "first place" in rules else {"even guess": chances}
         chance, *scores = (float(np.multiply.reduceat(each, starts).mean()) for each in (chances, *rules.values()))
         best = max(map(Shortcut, rules, scores), key=lambda shortcut: round(shortcut.accuracy, 9))
         return None if self.chance(rows) is None else chance, best

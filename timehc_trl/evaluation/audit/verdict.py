@@ -42,8 +42,9 @@ def _on_shortcuts(scores: Scores) -> str:
         if best["accuracy"] >= _SOLVED:
             return f"A shortcut solves these questions: {figure}. A high score on them shows no reasoning."
         return f"A shortcut beats chance: {figure}. Only a score above {high:.0%} shows more than that."
+    figure += f", within {low:.0%} to {high:.0%}"
     if high - low > _TOO_WIDE:
-        return f"There are too few stories to tell whether a shortcut works: {figure}, within {low:.0%} to {high:.0%}."
+        return f"There are too few stories to tell whether a shortcut works: {figure}."
     if chance >= _SOLVED:
         return f"Guessing solves these questions, since most have one possible answer: chance is {chance:.0%}."
     return f"No shortcut that was tried is clearly more than {100 * _MARGIN:.0f} points above chance: {figure}."
