@@ -96,5 +96,11 @@ def test_known_scores_on_the_real_benchmarks(pools, source, pool, subset, rule, 
     assert 100 * shortcut_scores(examples)[rule] == pytest.approx(points, abs=within)
 
 
+def test_on_bigtom_a_negation_gives_the_forward_tasks_away(pools):
+    for task, points in {"forward_belief": 0.965, "forward_action": 0.7025, "backward_belief": 0.5025}.items():
+        examples = [each for each in pools("bigtom")["test"] if each.task == task]
+        assert best_shortcut(examples) == ("old state if negated", pytest.approx(points))
+
+
 def test_on_tombench_the_first_option_that_the_story_names_beats_every_letter(pools):
     assert best_shortcut(pools("tombench")["train"]) == ("first place", pytest.approx(0.386, abs=0.0005))
