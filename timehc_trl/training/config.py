@@ -78,7 +78,7 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         default=0.0002, kw_only=True, metadata={"help": "What a trained choice charges for a token, in reward."}
     )
     choice_weight: float = field(
-        default=0.1, kw_only=True, metadata={"help": "The weight of a trained choice's loss, beside the replies'."}
+        default=1.0, kw_only=True, metadata={"help": "The weight of a trained choice's loss, beside the replies'."}
     )
     sampling_rounds: int = field(
         default=1,
