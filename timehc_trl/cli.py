@@ -37,5 +37,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         # The reader left, as `head` does. Without this, Python complains when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        parser.exit(2, f"timehc {command}: error: {cause}\n")
     except KeyboardInterrupt:
         parser.exit(130, f"timehc {command}: interrupted\n")

@@ -5,11 +5,12 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from timehc_trl.data.loading import load_examples, parse_columns
+from timehc_trl.data.loading import load_examples, parse_columns, source_files
 from timehc_trl.data.manifest import SPLITS
 from timehc_trl.data.preparing import SPLIT_METHODS, prepare
 from timehc_trl.data.sources import PAPER_SOURCES, SOURCES
 from timehc_trl.data.writing import json_line, write_examples
+from timehc_trl.store.writing import refuse_replacing
 
 
 def main(argv: list[str]) -> None:
@@ -18,7 +19,7 @@ def main(argv: list[str]) -> None:
         return
     parser = argparse.ArgumentParser(prog="timehc data", description="Make examples to train and evaluate on.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _add_prepare(commands.add_parser("prepare", help="build the paper's mixture of eight benchmarks"))
+    add_prepare_flags(commands.add_parser("prepare", help="build the paper's mixture of eight benchmarks"))
     commands.add_parser("generate", help="make stories in which order decides the answer")
     commands.add_parser("audit", help="what rules that do not reason score on a file, and whether order matters in it")
     _add_convert(commands.add_parser("convert", help="print your own data as examples, one JSON object a line"))
@@ -26,7 +27,7 @@ def main(argv: list[str]) -> None:
     args.run(args)
 
 
-def _add_prepare(parser: argparse.ArgumentParser) -> None:
+def add_prepare_flags(parser: argparse.ArgumentParser) -> None:
     parser.description = "Write train.jsonl, validation.jsonl, test.jsonl, ood.jsonl and manifest.json."
     parser.add_argument("--output_dir", required=True, help="the folder to write")
     parser.add_argument("--data_dir", help="a folder of the benchmarks' files, one subfolder each (default: download)")
@@ -63,6 +64,8 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
 
 
 def _convert(args: argparse.Namespace) -> None:
+    if args.output_file:
+        refuse_replacing([args.output_file], source_files(args.file, args.split))
     examples = load_examples(args.file, split=args.split, columns=parse_columns(args.columns))
     if args.output_file:
         print(f"Wrote {write_examples(examples, args.output_file, args.overwrite):,} examples to {args.output_file}")

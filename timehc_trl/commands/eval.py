@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import Any
 
-from timehc_trl.commands.sampler_flags import add_sampler_flags
+from timehc_trl.commands.sampler_flags import add_sampler_flags, json_object
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.controls import CONTROLS
 from timehc_trl.sampling.sampler import SamplingSettings
@@ -41,11 +41,13 @@ def _evaluate(given: dict[str, Any], output_dir: str) -> Any:
 
 
 def _rescore(given: dict[str, Any], output_dir: str) -> Any:
-    from timehc_trl.evaluation.rescoring import rescore
+    from timehc_trl.evaluation.rescoring import describe_changes, rescore
 
     if others := given.keys() - {"rescore", "paradigm"}:
         raise InputError(f"--rescore generates nothing, so --{min(others)} does not apply")
-    return rescore(given["rescore"], output_dir, paradigm=given.get("paradigm"))
+    evaluation = rescore(given["rescore"], output_dir, paradigm=given.get("paradigm"))
+    print(describe_changes(evaluation))
+    return evaluation
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--system_prompt", help="replaces the paradigm's; '' sends none")
     add("--modes", nargs="+", help="what the model chooses among, as in training (default: the checkpoint's own)")
     add("--control", help=f"show a twin in the story's place: {', '.join(CONTROLS)} or module:function")
+    add("--chat_template_kwargs", type=json_object, metavar="JSON", help="default: the checkpoint's own")
     add("--rescore", metavar="RUN", help="judge the replies stored in RUN again, without a model")
 
     scaling = parser.add_argument_group("test-time scaling").add_argument

@@ -59,6 +59,7 @@ class Quickstart:
             paradigm=trainer.args.paradigm,
             system_prompt=trainer.args.system_prompt,
             modes=trainer.args.modes,
+            chat_template_kwargs=trainer.args.chat_template_kwargs,
             max_new_tokens=trainer.args.max_completion_length,
             batch_size=25,
             progress=trainer.is_world_process_zero(),

@@ -24,8 +24,8 @@ def recipe_names(studies: bool = False) -> list[str]:
 def find_recipe(name: str, studies: bool = False) -> Path:
     """A file, or a shipped recipe by its name or by its path in a checkout."""
     shipped = name.removeprefix("recipes/").removesuffix(".yaml")
-    if Path(name).is_file():
-        return Path(name)
+    if (file := Path(name).expanduser()).is_file():
+        return file
     if shipped not in recipe_names(studies):
         raise InputError(f"there is no file {name}; the shipped recipes are {', '.join(recipe_names(studies))}")
     return RECIPES / f"{shipped}.yaml"

@@ -30,7 +30,7 @@ def add_sampler_flags(parser: argparse.ArgumentParser, defaults: SamplingSetting
     service("--concurrency", type=int, help=f"requests in flight (default: {usual.concurrency})")
     service("--max_retries", type=int, help=f"after a 429, a 5xx or a lost connection (default: {usual.max_retries})")
     service("--timeout", type=float, help=f"seconds for one request (default: {usual.timeout:g})")
-    service("--extra_body", type=_json_object, metavar="JSON", help='more fields, as in {"reasoning_effort": "low"}')
+    service("--extra_body", type=json_object, metavar="JSON", help='more fields, as in {"reasoning_effort": "low"}')
 
     sampling = parser.add_argument_group("sampling").add_argument
     sampling("--max_new_tokens", type=int, help=f"the limit of one reply (default: {defaults.max_new_tokens})")
@@ -53,7 +53,7 @@ def given_flags(arguments: argparse.Namespace, settings: type) -> dict[str, Any]
     return {each.name: value for each in fields(settings) if (value := getattr(arguments, each.name)) is not None}
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def json_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except ValueError:

@@ -1,22 +1,18 @@
 """`timehc study`: run the other commands in order, and skip those that have finished."""
 
 import argparse
-import io
 import os
-import re
 import shlex
 import subprocess
 import sys
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import redirect_stdout, suppress
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
+from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names
+from timehc_trl.commands.study_checks import check_stage
 from timehc_trl.commands.study_plan import Stage, plan_study
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
@@ -38,14 +34,15 @@ def main(argv: list[str]) -> None:
     study = read_settings(find_recipe(args.file, studies=True))
     if not (output_dir := args.output_dir or study.get("output_dir")):
         raise InputError("the study needs an output_dir")
-    folder, launch_config = Path(str(output_dir)), study.get("accelerate_config")
+    folder, launch_config = Path(str(output_dir)).expanduser(), study.get("accelerate_config")
+    launch_config = launch_config and Path(str(launch_config)).expanduser()
     stages = plan_study(study, folder)
-    if launch_config and not Path(str(launch_config)).is_file():
+    if launch_config and not launch_config.is_file():
         raise InputError(f"there is no accelerate_config {launch_config}")
-    # Now, since a late stage may be days away.
-    for stage in stages:
-        refuse_unknown(stage.flags, _known_flags(stage.command), f"{stage.output.name}: {stage.command} has no flag ")
     progress = _Progress(folder, stages)
+    for stage in stages:
+        if not progress.is_finished(stage):
+            check_stage(stage, folder)
     if args.dry_run:
         for stage in stages:
             state = "finished" if progress.is_finished(stage) else "to run"
@@ -104,7 +101,10 @@ class _Progress:
         self._stages: dict[str, Any] = {}
         if self._file.is_file():
             with open_record(self._file, FORMAT_VERSION) as stored:
-                self._stages = stored["stages"]
+                self._stages = {
+                    name: {"flags": dict(each["flags"]), "finished": each["finished"]}
+                    for name, each in stored["stages"].items()
+                }
         for stage in stages:
             if self.is_finished(stage):
                 refuse_other_settings(self._stages[self.name(stage)]["flags"], self._portable(stage), stage.output)
@@ -132,11 +132,3 @@ def _command_line(stage: Stage, launch_config: Any, shown: bool = False) -> list
         launcher = ["accelerate", "launch"] if shown else [sys.executable, "-m", "accelerate.commands.launch"]
         return [*launcher, "--config_file", str(launch_config), "-m", "timehc_trl", *stage.arguments()]
     return [*(["timehc"] if shown else [sys.executable, "-m", "timehc_trl"]), *stage.arguments()]
-
-
-@cache
-def _known_flags(command: str) -> set[str]:
-    module, *words = command.split()
-    with redirect_stdout(io.StringIO()) as help_text, suppress(SystemExit):
-        import_module(f"timehc_trl.commands.{module}").main([*words, "--help"])
-    return set(re.findall(r"--(\w+)", help_text.getvalue()))

@@ -35,6 +35,8 @@ class Stage:
         for name, value in self.flags.items():
             if isinstance(value, list) and name == "baseline":
                 words += [f"--{name}={each}" for each in value]
+            elif isinstance(value, list) and name == "tables":
+                words.append(f"--{name}={','.join(map(str, value))}")
             elif isinstance(value, list):
                 words += [f"--{name}", *map(str, value)]
             elif isinstance(value, bool) and self.command not in _TRAIN_COMMANDS:

@@ -12,11 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from timehc_trl.commands.sampler_flags import add_sampler_flags, given_flags, model_settings, sampling_settings
-from timehc_trl.data.loading import load_examples, parse_columns
+from timehc_trl.data.loading import load_examples, parse_columns, source_files
 from timehc_trl.errors import InputError
 from timehc_trl.hub.credits import benchmarks
 from timehc_trl.hub.dataset_card import dataset_card
 from timehc_trl.ranges import check_ranges
+from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.example import Example
 from timehc_trl.traces.files import TraceFiles
 from timehc_trl.traces.filters import Limits
@@ -29,8 +30,8 @@ def main(argv: list[str]) -> None:
     limits = Limits(**given_flags(arguments, Limits))
     teacher = None if arguments.filter_only else _teacher(arguments)
     files = TraceFiles(arguments.output_file.expanduser())
-    if files.kept.resolve() == Path(arguments.dataset_name).expanduser().resolve():
-        raise InputError("output_file is the data set itself; choose another name")
+    written = (files.kept, files.replies, files.record, files.card)
+    refuse_replacing(written, source_files(arguments.dataset_name, arguments.split))
     examples = _examples(arguments)
     console = Console(markup=False, highlight=False, soft_wrap=True)
     for source in benchmarks(example.source for example in examples):

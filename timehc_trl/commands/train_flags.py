@@ -38,6 +38,19 @@ class _Parser(TrlParser):
 
 def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: str | None = None) -> Any:
     """One instance of each dataclass. `default_recipe` applies if neither data nor a recipe is named."""
+    parser, argv, environment = make_parser(trainer, classes, argv, default_recipe)
+    os.environ.update(environment)
+    try:
+        return parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
+    except (ValueError, TypeError) as error:  # How TRL and transformers refuse a setting.
+        raise InputError(str(error)) from error
+
+
+def make_parser(
+    trainer: str, classes: list[type], argv: list[str], default_recipe: str | None = None
+) -> tuple[TrlParser, list[str], dict[str, str]]:
+    """A parser whose defaults are the recipe's, the flags that are left for it, and the recipe's `env` block."""
+    environment: dict[str, str] = {}
     early = _Parser(add_help=False, allow_abbrev=False)
     early.add_argument("--config")
     known, argv = early.parse_known_args(argv)
@@ -51,7 +64,7 @@ def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: st
     actions = {action.dest: action for action in reversed(parser._actions)}
     if recipe is not None:
         file = find_recipe(recipe)
-        settings = _read_recipe(file)
+        settings, environment = _read_recipe(file)
         refuse_unknown(list(settings), actions, f"{file} has the unknown key ")
         parser.set_defaults_with_config(
             **{name: _typed(actions[name], value, file) for name, value in settings.items()}
@@ -60,19 +73,15 @@ def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: st
     if unknown and not unknown[0].startswith("--"):
         raise InputError(f"unexpected argument {unknown[0]!r}; a recipe follows --config")
     refuse_unknown([flag[2:].partition("=")[0] for flag in unknown[:1]], actions, "unknown flag --")
-    try:
-        return parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
-    except (ValueError, TypeError) as error:  # How TRL and transformers refuse a setting.
-        raise InputError(str(error)) from error
+    return parser, argv, environment
 
 
-def _read_recipe(file: Path) -> dict[str, Any]:
+def _read_recipe(file: Path) -> tuple[dict[str, Any], dict[str, str]]:
     """An `env` block sets environment variables, as in TRL's own scripts."""
     settings = read_settings(file)
     if not isinstance(environment := settings.pop("env", {}), dict):
         raise InputError(f"{file}: env must hold lines of the form `NAME: value`")
-    os.environ.update({str(name): str(value) for name, value in environment.items()})
-    return settings
+    return settings, {str(name): str(value) for name, value in environment.items()}
 
 
 def _typed(action: argparse.Action, value: Any, file: Path) -> Any:

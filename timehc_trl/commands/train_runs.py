@@ -15,6 +15,8 @@ from timehc_trl.commands.dry_run import describe_grpo, describe_sft
 from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, parse
 from timehc_trl.data.loading import has_split, load_examples, parse_columns
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
+from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import find_plug_in
 from timehc_trl.training.checkpoints import publisher
@@ -22,17 +24,21 @@ from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.grpo.planning import plan_grpo
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
 from timehc_trl.training.grpo.vllm_engine import require_vllm
-from timehc_trl.training.plan import load_validation
+from timehc_trl.training.plan import data_files, load_validation
+from timehc_trl.training.policy import check_policy, policy_skeleton
 from timehc_trl.training.run_folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
 from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SETTINGS: dict[str, list[type]] = {
+    "grpo": [GRPOFlags, WarmupSettings, ModelConfig, TimeHCConfig],
+    "sft": [ScriptFlags, ModelConfig, TimeHCSFTConfig],
+}
 
 
 def train_grpo(argv: list[str]) -> None:
-    classes = [GRPOFlags, WarmupSettings, ModelConfig, TimeHCConfig]
-    flags, warmup, model_flags, args = parse("grpo", classes, argv, default_recipe="quickstart")
+    flags, warmup, model_flags, args = parse("grpo", SETTINGS["grpo"], argv, default_recipe="quickstart")
     model, options = _resolve(model_flags, args)
     demo = quickstart.Quickstart.generate(args.seed) if flags.dataset_name == quickstart.DATASET else None
     if demo:
@@ -41,11 +47,13 @@ def train_grpo(argv: list[str]) -> None:
     train, validation = (demo.train, None) if demo else _examples(flags, args)
     rewards = [find_plug_in("reward_funcs", name, {}) for name in flags.reward_funcs or ()]
     plan = plan_grpo(model, args, train, validation, reward_funcs=rewards, peft_config=options["peft_config"])
+    plan.inputs.extend([] if demo else data_files(flags.dataset_name, flags.eval_dataset_name))
     if warmup.format_warmup_steps:
         check_warmup(warmup, args)
+        refuse_replacing([warmup_folder(args)], plan.inputs)
         plan.record["started_from"] = str(warmup_folder(args).resolve())
         plan.record["settings"].update(asdict(warmup))
-    starting_point(args, plan.record, args.resume_from_checkpoint)
+    starting_point(args, plan.record, args.resume_from_checkpoint, plan.inputs)
     if flags.dry_run:
         _say(args, describe_grpo(plan, args, model, options["peft_config"]))
         return
@@ -66,11 +74,12 @@ def train_grpo(argv: list[str]) -> None:
 
 
 def train_sft(argv: list[str]) -> None:
-    flags, model_flags, args = parse("sft", [ScriptFlags, ModelConfig, TimeHCSFTConfig], argv)
+    flags, model_flags, args = parse("sft", SETTINGS["sft"], argv)
     model, options = _resolve(model_flags, args)
     train, validation = _examples(flags, args)
     plan = plan_sft(model, args, train, validation, peft_config=options["peft_config"])
-    starting_point(args, plan.record, args.resume_from_checkpoint)
+    plan.inputs.extend(data_files(flags.dataset_name, flags.eval_dataset_name))
+    starting_point(args, plan.record, args.resume_from_checkpoint, plan.inputs)
     if flags.dry_run:
         _say(args, describe_sft(plan, args, model, options["peft_config"]))
     else:
@@ -80,13 +89,18 @@ def train_sft(argv: list[str]) -> None:
 def _resolve(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
     """Complete `args` from the flags. Returns the model's name, and the trainer's arguments for its adapter."""
     _use_every_core(args)
+    check_ranges(**vars(flags))
     if flags.model_name_or_path is None:
         _say(args, f"No --model_name_or_path was given, so the model is {SMALL_MODEL}.")
     loading = {"revision": flags.model_revision, "attn_implementation": flags.attn_implementation, "dtype": flags.dtype}
     given = {name: value for name, value in loading.items() if value is not None}
     args.model_init_kwargs = given | (args.model_init_kwargs or {})
     options = {"peft_config": get_peft_config(flags), "quantization_config": get_quantization_config(flags)}
-    return flags.model_name_or_path or SMALL_MODEL, options
+    model = os.path.expanduser(flags.model_name_or_path or SMALL_MODEL)  # noqa: PTH111
+    if options["peft_config"]:
+        check_policy(model, args, options["peft_config"])
+        policy_skeleton(model, args, options["peft_config"])
+    return model, options
 
 
 def _use_every_core(args: Any) -> None:

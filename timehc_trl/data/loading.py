@@ -45,6 +45,16 @@ def load_examples(
     return examples
 
 
+def source_files(source: str, split: str | None = None) -> list[Path]:
+    """What `load_examples` reads from this machine's disk. It is an error if there is nothing by that name."""
+    if _hub_id(source):
+        return []
+    path = _existing(source)
+    if _is_saved_dataset(path):
+        return list(path.rglob("*"))
+    return _split_files(path).get(split or "train", []) if path.is_dir() else [path]
+
+
 def has_split(source: DataSource, split: str) -> bool:
     """Whether `source` has rows under that name. A file or a single table has no named splits."""
     if not isinstance(source, str | os.PathLike):

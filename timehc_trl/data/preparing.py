@@ -15,6 +15,7 @@ from timehc_trl.data.sources import PAPER_SOURCES, SOURCES
 from timehc_trl.data.writing import write_examples
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import one_of
+from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.example import Example
 
 SPLIT_METHODS = ("stories", "rows")
@@ -43,6 +44,9 @@ def prepare(
     if raw and not raw.is_dir():
         raise InputError(f"--data_dir {raw} is not a folder")
     _check_output(folder, overwrite)
+    refuse_replacing(
+        [folder / name for name in _FILES], [file for name in names if raw for file in raw.glob(f"{name}/*")]
+    )
 
     splits: dict[str, list[Example]] = {name: [] for name in SPLITS}
     records, warnings = {}, []

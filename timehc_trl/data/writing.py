@@ -16,7 +16,7 @@ def json_line(example: Example) -> str:
 
 def write_examples(examples: Iterable[Example], file: str | Path, overwrite: bool = False) -> int:
     """Stream `examples` into `file`, which appears whole or not at all. Returns how many there were."""
-    file = Path(file)
+    file = Path(file).expanduser()
     if file.is_dir():
         raise InputError(f"{file} is a folder; name a file, such as {file / 'examples.jsonl'}")
     if file.exists() and not file.is_file():

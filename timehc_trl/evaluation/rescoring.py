@@ -1,5 +1,6 @@
 """Judge a run's stored replies again, without the model or the data."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +18,17 @@ def rescore(run_dir: str | Path, output_dir: str | Path | None = None, *, paradi
     settings = read_settings(run_dir)
     parser = get_paradigm(paradigm) if paradigm else settings.parser
     settings = replace(settings, parsed_as=None if parser.name == settings.paradigm else parser.name)
-    predictions = [_judged_again(prediction, settings) for prediction in read_predictions(run_dir)]
+    stored = read_predictions(run_dir)
+    predictions = [_judged_again(prediction, settings) for prediction in stored]
     if not predictions:
         raise InputError(f"{run_dir} holds no predictions yet")
     evaluation = Evaluation.of(settings, predictions, {})
+    changes = Counter(
+        f"{old.outcome} to {new.outcome}"
+        for old, new in zip(stored, predictions, strict=True)
+        if old.outcome != new.outcome
+    )
+    evaluation.summary["changed_verdicts"] = dict(changes.most_common())
     if output_dir is None:
         return evaluation
     if Path(output_dir).expanduser().resolve() == Path(run_dir).resolve():
@@ -34,6 +42,12 @@ def rescore(run_dir: str | Path, output_dir: str | Path | None = None, *, paradi
             folder.append(prediction)
         folder.write_summary(evaluation)
     return evaluation
+
+
+def describe_changes(evaluation: Evaluation) -> str:
+    changes = evaluation.summary["changed_verdicts"]
+    kinds = ", ".join(f"{count:,} from {kind}" for kind, count in changes.items())
+    return f"{sum(changes.values()):,} of {len(evaluation.predictions):,} verdicts changed{kinds and ': '}{kinds}."
 
 
 def _judged_again(stored: Prediction, settings: RunSettings) -> Prediction:

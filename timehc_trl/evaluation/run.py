@@ -42,6 +42,7 @@ def evaluate_model(
     system_prompt: str | None = None,
     modes: Sequence[str | Mode] | None = None,
     control: str | Twin | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
     votes: int = 1,
     waits: int = 0,
     answer_tokens: int | None = None,
@@ -79,6 +80,8 @@ def evaluate_model(
 
     subject = Subject.of(model, tokenizer, model_options)
     prompter = subject.prompter(paradigm, system_prompt, find_modes(modes))
+    if chat_template_kwargs is not None:
+        prompter = replace(prompter, chat_template_kwargs=dict(chat_template_kwargs))
     if waits:
         _check_can_wait(subject, prompter.paradigm)
     settings = RunSettings(

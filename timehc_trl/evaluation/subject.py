@@ -3,15 +3,15 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.backends import load_sampler
-from timehc_trl.sampling.checkpoint import Checkpoint, trained_prompter
+from timehc_trl.sampling.checkpoint import Checkpoint, HubUnreachable, trained_prompter
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Sampler
+from timehc_trl.store.names import is_hub_id
 from timehc_trl.task.modes import Mode
 from timehc_trl.task.prompts import Prompter
 
@@ -28,7 +28,8 @@ class Subject:
     """Called only if there is something left to generate."""
     owns_sampler: bool
     can_continue: bool
-    trained_with: Prompter | None = None
+    source: tuple[str, str | None] | None = None
+    """The name and revision under which to look for the prompt that it was trained with."""
 
     @classmethod
     def of(cls, model: Any, tokenizer: Any, options: Mapping[str, Any]) -> "Subject":
@@ -51,10 +52,10 @@ class Subject:
         name, identity = model.model_name_or_path, model.identity()
         if model.backend == "openai":
             # A service's name for a model is not looked up on the Hub, but `vllm serve FOLDER` uses the folder's.
-            trained_with = trained_prompter(name) if os.path.isdir(name) else None  # noqa: PTH112
-            return cls(identity, lambda: load_sampler(model), True, False, trained_with)
+            source = (name, None) if os.path.isdir(name) else None  # noqa: PTH112
+            return cls(identity, lambda: load_sampler(model), True, False, source)
         identity["model_fingerprint"] = Checkpoint.find(name, model.model_revision).fingerprint()
-        return cls(identity, lambda: load_sampler(model), True, True, trained_prompter(name, model.model_revision))
+        return cls(identity, lambda: load_sampler(model), True, True, (name, model.model_revision))
 
     @classmethod
     def _loaded(cls, model: Any, tokenizer: Any, batch_size: int) -> "Subject":
@@ -70,14 +71,20 @@ class Subject:
             "dtype": str(model.dtype).removeprefix("torch."),
             "model_fingerprint": weights_fingerprint(model),
         }
-        trained_with = None
-        with suppress(InputError):  # The folder that it came from may be gone.
-            trained_with = trained_prompter(model.name_or_path) if model.name_or_path else None
-        return cls(identity, lambda: TransformersSampler(model, tokenizer, batch_size), True, True, trained_with)
+        name = model.name_or_path
+        # The folder that it came from may be gone.
+        source = (name, None) if os.path.isdir(name) or is_hub_id(name) else None  # noqa: PTH112
+        return cls(identity, lambda: TransformersSampler(model, tokenizer, batch_size), True, True, source)
 
     def prompter(self, paradigm: str | None, system_prompt: str | None, modes: Sequence[Mode]) -> Prompter:
         """What was asked for; failing that, what the checkpoint was trained with; failing that, the default."""
-        own = self.trained_with
+        try:
+            own = trained_prompter(*self.source) if self.source else None
+        except HubUnreachable as error:
+            if paradigm is None:
+                raise InputError(f"{error}. Try again, or say how to prompt it with --paradigm") from error
+            logger.warning("Prompting as %s, since %s.", paradigm, error)
+            own = None
         if own is None:
             return Prompter.named(paradigm or DEFAULT_PARADIGM, system_prompt, modes)
         if paradigm in (None, own.paradigm.name) and not modes:

@@ -13,7 +13,7 @@ from timehc_trl.hub.finished_run import FinishedRun
 from timehc_trl.hub.model_card import model_card
 from timehc_trl.hub.results import read_results
 from timehc_trl.hub.upload import Files, check_push_access, commit, naming_the_retry
-from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint
+from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, adapter_base
 from timehc_trl.store.names import hub_id, public_name
 from timehc_trl.store.records import read_json
 from timehc_trl.task.prompts import PROMPT_FILE
@@ -60,7 +60,7 @@ def push_model(
                 _merge(Path(folder), Path(scratch), base_model)
                 kept = {name: content for name, content in files.items() if not _is_model_file(name)}
                 files = kept | _collect(Path(scratch), _MODEL_FILES + _CODE_FILES, base_model)
-            elif ADAPTER_CONFIG in files and not (base_model or hub_id(_adapter_base(Path(folder)))):
+            elif ADAPTER_CONFIG in files and not (base_model or hub_id(adapter_base(Path(folder))[0])):
                 logger.warning("The adapter's base model is not on the Hub. Push with --merge or --base_model.")
             # An earlier push's adapter or shards would be loaded in place of these weights.
             return commit(files, repo_id, repo_type="model", token=token, revision=revision, replaces=_is_model_file)
@@ -116,16 +116,11 @@ def _check_weights(folder: Path, files: Files) -> None:
         raise InputError(f"{folder} lacks {missing[0]}, which {_SHARD_INDEX} names")
 
 
-def _adapter_base(adapter: Path) -> str:
-    return read_json(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
-
-
 def _merge(adapter: Path, destination: Path, base_model: str | None) -> None:
-    trained_on = _adapter_base(adapter)
+    trained_on, revision = adapter_base(adapter)
     source = trained_on if Path(trained_on).is_dir() else base_model or trained_on
-    revision = FinishedRun.read(adapter).record["settings"].get("revision") if source == trained_on else None
     # In bfloat16, the small updates that GRPO makes would be rounded away as they are added.
-    checkpoint = Checkpoint(source, revision, adapter / ADAPTER_CONFIG, adapter)
+    checkpoint = Checkpoint(source, revision if source == trained_on else None, adapter / ADAPTER_CONFIG, adapter)
     merged = checkpoint.load_model({"dtype": "float32"}, torch_device="cpu").merge_and_unload(safe_merge=True)
     merged.save_pretrained(destination)
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import gather_object
+
+from timehc_trl.errors import InputError
 from timehc_trl.hub.model_card import write_model_card
 from timehc_trl.hub.models import push_model
 from timehc_trl.hub.upload import check_push_access
@@ -15,8 +18,20 @@ class Publisher:
 
     def check_access(self) -> None:
         """Before training, so that a refusal costs none of it. This creates the repository."""
-        if self.args.push_to_hub:
-            self.args.hub_model_id = check_push_access(self._repo_id, self.args.hub_token, self.args.hub_private_repo)
+        args = self.args
+        if not args.push_to_hub or getattr(args, "_may_push_to", None) == self._repo_id:
+            return
+        answers: list[str | InputError] = []
+        if args.process_index == 0:
+            try:
+                answers.append(check_push_access(self._repo_id, args.hub_token, args.hub_private_repo))
+            except InputError as error:
+                answers.append(error)
+        # Every process stops on a refusal, or the others would wait for this one.
+        (answer,) = gather_object(answers)
+        if isinstance(answer, InputError):
+            raise answer
+        args.hub_model_id = args._may_push_to = answer
 
     def publish(self, folder: Path) -> None:
         write_model_card(folder)

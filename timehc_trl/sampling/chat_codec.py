@@ -3,10 +3,14 @@
 from array import array
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
+
+from jinja2 import TemplateError
 
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import Checkpoint, find_file, load_tokenizer
+from timehc_trl.sampling.control_tokens import ControlTokens, unescape
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
 from timehc_trl.store.records import read_json
 from timehc_trl.task.replies import prefilled_tag
@@ -36,8 +40,8 @@ class ChatCodec:
         self.context: int | None = config and getattr(config.get_text_config(), "max_position_embeddings", None)
         self.window = 0
         """How many tokens a sequence may reach: what the prepared prompts need, within the model's context."""
-        listed = end_of_turn if isinstance(end_of_turn, Collection) else [end_of_turn]
-        self.end_ids = {token for token in [*listed, tokenizer.eos_token_id] if token is not None}
+        self._listed_ends = end_of_turn if isinstance(end_of_turn, Collection) else [end_of_turn]
+        self._control = ControlTokens(tokenizer)
         self._prepared: dict[str, tuple[Request, Prompt]] = {}
 
     @classmethod
@@ -46,6 +50,11 @@ class ChatCodec:
         stored = read_json(generation or checkpoint.config_file)
         tokenizer = load_tokenizer(*checkpoint.tokenizer, trust_remote_code=checkpoint.trust_remote_code)
         return cls(tokenizer, checkpoint.load_config(), stored.get("eos_token_id"))
+
+    @cached_property
+    def end_ids(self) -> set[int]:
+        """The tokens that end a reply, as in TRL's rollouts."""
+        return {*self._listed_ends, self.tokenizer.eos_token_id, end_of_turn(self.tokenizer)} - {None}
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
         """Tokenise ahead and set `window`. A prompt is never cut, so one that does not fit is an error."""
@@ -99,22 +108,31 @@ class ChatCodec:
         prompts = []
         for first in range(0, len(requests), _TOKENIZED_AT_ONCE):
             chunk = requests[first : first + _TOKENIZED_AT_ONCE]
-            texts, starts = zip(*map(self.render, chunk), strict=True)
+            texts, starts = zip(*map(self._render, chunk), strict=True)
             prompts += [
                 Prompt(array("i", ids), start, request.stop, request.max_new_tokens or max_new_tokens)
-                for request, ids, start in zip(chunk, self.tokenize(texts), starts, strict=True)
+                for request, ids, start in zip(chunk, self._control.encode(texts), starts, strict=True)
             ]
         return prompts
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        """The template has written any BOS already."""
-        return self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+        """Text that is no prompt, such as a reply to be taught. A control token in it is spelled out."""
+        return self._control.encode([self._control.escape(text) for text in texts])
 
     def render(self, request: Request) -> tuple[str, str]:
         """The text that the model continues, and the end of it that belongs to the reply."""
+        text, start = self._render(request)
+        return unescape(text), start
+
+    def _render(self, request: Request) -> tuple[str, str]:
+        # A system prompt is a setting, and may hold a model's switch on purpose. The user's turn is data.
+        messages = [
+            each | {"content": self._control.escape(each["content"])} if each["role"] == "user" else each
+            for each in request.messages
+        ]
         try:
             text = self.tokenizer.apply_chat_template(
-                request.messages, tokenize=False, add_generation_prompt=True, **request.chat_template_kwargs
+                messages, tokenize=False, add_generation_prompt=True, **request.chat_template_kwargs
             )
         except Exception as error:  # A template raises whatever its author chose.
             hint = "; if it takes no system message, pass an empty system_prompt" * (len(request.messages) > 1)
@@ -122,3 +140,14 @@ class ChatCodec:
         prefill = prefilled_tag(text)
         start = request.prefix or prefill
         return text.removesuffix(prefill) + start, start
+
+
+def end_of_turn(tokenizer: Any) -> int:
+    """The token with which the chat template closes a reply. In a base model it is not the `eos_token`."""
+    from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
+
+    try:
+        token = get_chat_template_end_of_turn_token_id(tokenizer)
+    except TemplateError:  # It takes no reply, or none without a system message.
+        token = None
+    return tokenizer.eos_token_id if token is None else token

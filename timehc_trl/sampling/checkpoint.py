@@ -1,30 +1,50 @@
 """The one loader of models: from a local folder or a Hub id, a full checkpoint or a LoRA adapter."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 from safetensors import SafetensorError
 
 from timehc_trl.errors import InputError
+from timehc_trl.replacing import replacing
 from timehc_trl.store.records import read_json
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 
 ADAPTER_CONFIG = "adapter_config.json"
+RUN_FILE = "timehc_run.json"
+_IN_EVERY_REPO = ".gitattributes"
 _REPLY_SHAPING_FILES = ("*model*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "chat_template.*")
 
 
-def find_file(model_name_or_path: str, name: str, revision: str | None = None) -> Path | None:
-    """One file of a model, downloaded if need be, or None if the model has no such file."""
+class HubUnreachable(InputError):
+    """Neither the Hub nor its cache can say whether a model has a file."""
+
+
+def find_file(model_name_or_path: str, name: str, revision: str | None = None, *, sure: bool = False) -> Path | None:
+    """One file of a model, downloaded if need be, or None if the model has no such file.
+
+    What transformers loads is in the cache if the model is. It never fetches our own files, so ask for those as `sure`.
+    """
     if Path(model_name_or_path).is_dir():
         file = Path(model_name_or_path) / name
         return file if file.is_file() else None
     try:
         return Path(hf_hub_download(model_name_or_path, name, revision=revision))
+    except LocalEntryNotFoundError as error:
+        # The cache notes a file that is absent, and holds .gitattributes only if the whole repository was fetched.
+        cached = (
+            try_to_load_from_cache(model_name_or_path, each, revision=revision) for each in (name, _IN_EVERY_REPO)
+        )
+        if sure and not any(cached):
+            message = f"the Hub cannot be reached, and its cache does not say whether {model_name_or_path} has a {name}"
+            raise HubUnreachable(message) from error
+        return None
     except EntryNotFoundError:
         return None
     except HFValidationError:
@@ -35,8 +55,17 @@ def find_file(model_name_or_path: str, name: str, revision: str | None = None) -
 
 def trained_prompter(model_name_or_path: str, revision: str | None = None) -> Prompter | None:
     """The prompt that a checkpoint of ours was trained with, or None for any other model."""
-    file = find_file(model_name_or_path, PROMPT_FILE, revision)
+    file = find_file(model_name_or_path, PROMPT_FILE, revision, sure=True)
     return Prompter.load(file) if file else None
+
+
+def adapter_base(adapter: Path) -> tuple[str, str | None]:
+    """The name and revision of the model that an adapter was trained on."""
+    config, run = read_json(adapter / ADAPTER_CONFIG), adapter / RUN_FILE
+    base, record = config.get("base_model_name_or_path") or "", read_json(run) if run.is_file() else {}
+    # The first release noted the revision only in the run's record, where it is that of the model started from.
+    noted = record.get("settings", {}).get("revision") if record.get("started_from") == base else None
+    return base, config.get("revision") or noted
 
 
 @dataclass(frozen=True)
@@ -67,8 +96,7 @@ class Checkpoint:
 
     @classmethod
     def _under_adapter(cls, adapter_config: Path, trust_remote_code: bool) -> "Checkpoint":
-        record = read_json(adapter_config)
-        base, revision = record.get("base_model_name_or_path") or "", record.get("revision")
+        base, revision = adapter_base(adapter_config.parent)
         try:
             config = find_file(base, "config.json", revision) if base else None
         except InputError:
@@ -91,12 +119,56 @@ class Checkpoint:
     def load_model(self, options: Mapping[str, Any], **adapter_options: Any) -> Any:
         """With its adapter on, if it has one. `options` go to transformers, and the others to PEFT."""
         options = {"trust_remote_code": self.trust_remote_code, **options, "revision": self.revision}
-        model = _load("AutoModelForCausalLM", self.weights, **options)
+        model, found = _load(self._model_class(), self.weights, output_loading_info=True, **options)
+        refuse_missing_weights(self.weights, found["missing_keys"])
+        return self._with_adapter(model, **adapter_options)
+
+    def skeleton(self, **adapter_options: Any) -> Any:
+        """The model's layers with no weights in them, and its adapter, which must fit them."""
+        import torch
+        import transformers
+        from transformers.integrations import deepspeed
+
+        config, model_class = self.load_config(), getattr(transformers, self._model_class())
+        # Under ZeRO-3, transformers would give every new model real, sharded weights.
+        with torch.device("meta"), replacing(deepspeed, _hf_deepspeed_config_weak_ref=None):
+            if hasattr(model_class, "from_config"):
+                model = model_class.from_config(config, trust_remote_code=self.trust_remote_code)
+            else:
+                model = model_class(config)
+        return self._with_adapter(model, low_cpu_mem_usage=True, torch_device="cpu", **adapter_options)
+
+    def adapts_text_model_alone(self) -> bool:
+        """Whether the adapter was made on a multimodal model's `AutoModelForCausalLM`, whose layers are named apart."""
+        from peft import load_peft_weights
+
+        if not self.adapter or (config := self.load_config()).get_text_config() is config:
+            return False
+        return not any("language_model" in name for name in load_peft_weights(str(self.adapter), "cpu"))
+
+    def _model_class(self) -> str:
+        """TRL trains the class that the config names. For a multimodal model, that is not the auto class's choice."""
+        import transformers
+
+        config = self.load_config()
+        named = (config.architectures or [""])[0]
+        is_multimodal = config.get_text_config() is not config and hasattr(transformers, named)
+        return named if is_multimodal and not self.adapts_text_model_alone() else "AutoModelForCausalLM"
+
+    def _with_adapter(self, model: Any, **options: Any) -> Any:
         if not self.adapter:
             return model
         from peft import PeftModel
 
-        return PeftModel.from_pretrained(model, str(self.adapter), **adapter_options)
+        if not any(self.adapter.glob("adapter_model.*")):
+            raise InputError(f"{self.adapter} holds no adapter_model.safetensors")
+        try:
+            model = PeftModel.from_pretrained(model, str(self.adapter), strict_adapter_check="error", **options)
+        except (RuntimeError, ValueError, SafetensorError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"the adapter {self.adapter} does not load onto {self.weights}: {cause}") from error
+        model.active_peft_config.revision = self.revision
+        return model
 
     def fingerprint(self) -> str:
         """Changes when the weights do, as when training goes on in the same folder, and survives a copy."""
@@ -106,6 +178,21 @@ class Checkpoint:
         if self.adapter:
             parts.append(_sampled_digest(self.adapter))
         return "+".join(parts)
+
+
+def generation_config(model: Any, config: Any = None) -> AbstractContextManager[None]:
+    """`generate` fills whatever is unset from the model's own config. Within this, that is `config`, or empty."""
+    from accelerate.utils import is_peft_model
+    from transformers import GenerationConfig
+
+    plain = model.get_base_model() if is_peft_model(model) else model
+    return replacing(plain, generation_config=config or GenerationConfig())
+
+
+def refuse_missing_weights(name: str, missing: Collection[str]) -> None:
+    """transformers fills them with random numbers."""
+    if missing:
+        raise InputError(f"{name} has no weights for {len(missing)} of its tensors, such as {min(missing)}")
 
 
 def load_tokenizer(name: str, revision: str | None = None, **options: Any) -> Any:

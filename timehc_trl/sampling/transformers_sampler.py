@@ -15,7 +15,7 @@ from transformers import GenerationConfig, LogitsProcessorList, TopKLogitsWarper
 
 from timehc_trl.replacing import replacing
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
-from timehc_trl.sampling.checkpoint import Checkpoint
+from timehc_trl.sampling.checkpoint import Checkpoint, generation_config
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Request, Result, SamplingSettings
 from timehc_trl.sampling.shared_prompt.attention import ATTENTION, rope_depends_on_length, why_unsupported
@@ -111,8 +111,7 @@ class TransformersSampler:
         plain = self._model.get_base_model() if is_peft_model(self._model) else self._model
         with ExitStack() as stack:
             stack.callback(self._model.train, self._model.training)
-            # `generate` fills whatever is unset from the model's own config.
-            stack.enter_context(replacing(plain.eval(), generation_config=config))
+            stack.enter_context(generation_config(plain.eval(), config))
             if not why_unsupported(plain):
                 stack.enter_context(replacing(plain.config, _attn_implementation_internal=ATTENTION))
                 stack.enter_context(shared_decoding(plain, [end]))
@@ -145,9 +144,12 @@ class CheckpointSampler(TransformersSampler):
             torch.cuda.empty_cache()
 
     def _load(self) -> Any:
-        on_cpu = not torch.accelerator.is_available()
-        dtype = "float32" if on_cpu and self._settings.dtype == "auto" else self._settings.dtype
-        model = self._checkpoint.load_model({"dtype": dtype, "device_map": None if on_cpu else "auto"})
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        dtype = "float32" if device.type == "cpu" and self._settings.dtype == "auto" else self._settings.dtype
+        # On Apple silicon, a device map crashes while it casts weights.
+        spread = device.type not in ("cpu", "mps")
+        model = self._checkpoint.load_model({"dtype": dtype, "device_map": "auto" if spread else None})
+        model = model if spread else model.to(device)
         # Merging is faster, but in 16 bits it would round a small update away.
         return model.merge_and_unload() if self._checkpoint.adapter and model.dtype == torch.float32 else model
 

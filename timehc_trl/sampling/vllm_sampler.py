@@ -25,7 +25,7 @@ class VllmSampler:
         self._settings = model
         self._checkpoint = Checkpoint.find(model.model_name_or_path, model.model_revision, model.trust_remote_code)
         self._codec = ChatCodec.of(self._checkpoint)
-        self._lora_rank = _lora_rank(self._checkpoint.adapter) if self._checkpoint.adapter else None
+        self._lora_rank = _lora_rank(self._checkpoint, self._checkpoint.adapter) if self._checkpoint.adapter else None
         self._request_ids = count()
         self.llm: Any = None
 
@@ -87,7 +87,7 @@ class VllmSampler:
             tokenizer=tokenizer,
             tokenizer_revision=tokenizer_revision,
             trust_remote_code=model.trust_remote_code,
-            dtype="float32" if on_cpu and model.dtype == "auto" else model.dtype,
+            dtype=engine_dtype(model.dtype, checkpoint, on_cpu),
             # Left alone, vLLM sizes its cache for the model's whole context, which may be a million tokens.
             max_model_len=self._codec.window,
             tensor_parallel_size=model.tensor_parallel_size,
@@ -143,7 +143,18 @@ class VllmSampler:
                 yield index, completions * (requests[index].n // len(completions))
 
 
-def _lora_rank(adapter: Path) -> int:
+def engine_dtype(asked: str, checkpoint: Checkpoint, on_cpu: bool) -> str:
+    """vLLM's own `auto` is the checkpoint's dtype, except that it rounds float32 to 16 bits."""
+    in_float32 = on_cpu or str(checkpoint.load_config().dtype).endswith("float32")
+    dtype = "float32" if asked == "auto" and in_float32 else asked
+    if dtype == "float32" and checkpoint.adapter and not on_cpu:
+        raise InputError(
+            "on a GPU, vLLM runs an adapter only in 16 bits; use --dtype bfloat16 or --backend transformers"
+        )
+    return dtype
+
+
+def _lora_rank(checkpoint: Checkpoint, adapter: Path) -> int:
     config = read_json(adapter / ADAPTER_CONFIG)
     beyond_vllm = [
         name for name in ("use_dora", "modules_to_save", "rank_pattern", "alpha_pattern") if config.get(name)
@@ -151,4 +162,8 @@ def _lora_rank(adapter: Path) -> int:
     if config.get("peft_type") != "LORA" or beyond_vllm:
         what = ", ".join(beyond_vllm) or config.get("peft_type")
         raise InputError(f"vLLM runs only plain LoRA adapters, and {adapter} uses {what}; use --backend transformers")
+    # vLLM passes over weights for layers that it does not find.
+    if checkpoint.adapts_text_model_alone():
+        raise InputError(f"{adapter} names the layers of the text model alone, unlike vLLM; use --backend transformers")
+    checkpoint.skeleton()
     return config["r"]

@@ -1,7 +1,7 @@
 """Files that appear whole or not at all, and that one process writes at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -24,6 +24,15 @@ def whole_file(file: Path) -> Iterator[TextIO]:
             partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def refuse_replacing(outputs: Iterable[str | Path], inputs: Iterable[str | Path | None]) -> None:
+    """No output may be an input or a folder that holds one, however the two are spelled."""
+    present = [path for each in inputs if each and os.path.exists(path := Path(each).expanduser())]  # noqa: PTH110
+    for output in filter(os.path.exists, (Path(each).expanduser() for each in outputs)):
+        for path in present:
+            if any(map(output.samefile, (path, *path.resolve().parents))):
+                raise InputError(f"writing {output} would destroy the input {path}; write somewhere else")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
-from timehc_trl.task.replies import Problem, Reply, parse_reply
+from timehc_trl.task.replies import Problem, Reply, parse_reply, split_own_reasoning
 
 Outcome = Literal["correct", "wrong", "unparsed", "cut_off"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -44,9 +44,10 @@ def judge(
 ) -> Judgement:
     """Read a reply the way that `paradigm` taught its model to write, and match its answer with the label."""
     ran_out = finish_reason in ("length", "answer_length")
-    parsed = parse_reply(reply, paradigm.reply_modes)
+    parsed = parse_reply(reply, paradigm.reply_modes, ran_out)
     # Direct SFT's whole reply, after any block that the template opened, is its answer. The stump of a reply is not.
-    if not (paradigm.modes or parsed.answer or ran_out) and (bare := reply.rpartition("</think>")[2].strip()):
+    bare = split_own_reasoning(reply)[1].rpartition("</think>")[2].partition("<think>")[0].strip()
+    if bare and not (paradigm.modes or parsed.answer or ran_out):
         parsed = Reply("intuitive", "", bare, None)
     # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
     answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices, label)

@@ -4,12 +4,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import Literal, get_args
 
 from timehc_trl.task.modes import Mode, with_built_in
 
 Problem = Literal["no_answer", "unclosed_tag", "repeated_tag", "wrong_order", "stray_text", "empty_block"]
 PROBLEMS: tuple[Problem, ...] = get_args(Problem)
+
+# How some models fence off reasoning of their own: what opens the reply, and what starts the part that counts.
+_OWN_REASONING = tuple(
+    (re.compile(rf"\s*{opening}"), re.compile(closing))
+    for opening, closing in (
+        (r"(?=<\|channel\|>)", r"<\|channel\|>final\b[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>"),  # gpt-oss
+        (r"analysis(?=[A-Z])", "assistantfinal"),  # gpt-oss, from a service that drops special tokens
+        (r"<\|channel>thought", r"<channel\|>"),  # Gemma 4
+        (r"\[THINK\]", r"\[/THINK\]"),  # Mistral
+    )
+)
+_HARMONY_HEADER = re.compile(r"<\|(?:start|channel|constrain)\|>[^<]*|<\|(?:message|end|return|call)\|>")
 
 
 @dataclass(frozen=True)
@@ -22,15 +35,25 @@ class Reply:
     problem: Problem | None
 
 
-def parse_reply(text: str, modes: Sequence[Mode] = ()) -> Reply:
+def parse_reply(text: str, modes: Sequence[Mode] = (), cut_off: bool = False) -> Reply:
     """Parse a whole reply, with any tag that the chat template wrote. `modes` are known beside the paper's three."""
     any_tag, mode_of_tags = _grammar(tuple(modes))
-    pieces = any_tag.split(text)
+    pieces = any_tag.split(split_own_reasoning(text)[1])
     tags, texts = pieces[1::2], [piece.strip() for piece in pieces[::2]]
     mode = mode_of_tags.get(tuple(tags))
     problem = _problem_of_texts(texts) if mode else _problem_of_tags(tags)
     reasoning = texts[1] if tags and tags[0] != "answer" and tags[0][0] != "/" else ""
-    return Reply(None if problem else mode, reasoning, _find_answer(tags, texts), problem)
+    return Reply(None if problem else mode, reasoning, _find_answer(tags, texts, cut_off), problem)
+
+
+def split_own_reasoning(text: str) -> tuple[str, str]:
+    """What a model wrote in a channel of its own, such as gpt-oss's `analysis`, and the reply proper."""
+    for opening, closing in _OWN_REASONING:
+        if opened := opening.match(text):
+            reasoning, *replies = closing.split(text[opened.end() :])
+            reply = _HARMONY_HEADER.split(replies[-1])[0] if replies else ""
+            return _HARMONY_HEADER.sub("", reasoning).strip(), reply
+    return "", text
 
 
 def prefilled_tag(rendered_prompt: str) -> str:
@@ -59,10 +82,23 @@ def _problem_of_tags(tags: list[str]) -> Problem:
     return "repeated_tag" if len(present) < len(tags) or len(tags) > 4 else "wrong_order"
 
 
-def _find_answer(tags: list[str], texts: list[str]) -> str | None:
+def _find_answer(tags: list[str], texts: list[str], cut_off: bool) -> str | None:
     """Blocks after the reasoning outrank drafts inside it. Blocks that disagree are a hedge, not an answer."""
     blocks = [at for at in range(len(tags) - 1) if tags[at] == "answer" and tags[at + 1] == "/answer"]
+    if not blocks:
+        return None
+    # A model that misplaces its closing tag still answers, if it then says no more.
+    if cut_off or "answer" in tags[blocks[-1] + 2 :] or re.search(r"\w", "".join(texts[blocks[-1] + 2 :])):
+        inside = _inside_reasoning(tags)
+        blocks = [at for at in blocks if not inside[at]]
     reasoning_end = max((at for at, tag in enumerate(tags) if tag[0] == "/" and tag != "/answer"), default=-1)
     final = [at for at in blocks if at > reasoning_end] or blocks
     answers = {texts[at + 1] for at in final} - {""}
     return answers.pop() if len(answers) == 1 else None
+
+
+def _inside_reasoning(tags: list[str]) -> list[bool]:
+    """For each tag. Reasoning that is closed and was never opened began with the reply."""
+    marks = [None if tag.lstrip("/") == "answer" else tag[0] != "/" for tag in tags]
+    at_first = next((not opens for opens in marks if opens is not None), False)
+    return [bool(each) for each in accumulate(marks, lambda was, now: was if now is None else now, initial=at_first)]

@@ -38,7 +38,9 @@ def accuracy_reward(
 ) -> list[float]:
     """+2 for a reply whose answer block matches the label, whatever its format, else -1.5."""
     rows = zip(_texts(completions, columns), answer, choices or [None] * len(answer), strict=True)
-    return [CORRECT if judge(*row, timehc_paradigm).correct else WRONG for row in rows]
+    ends = columns.get("timehc_finish_reason") or ["stop"] * len(answer)
+    judged = (judge(*row, timehc_paradigm, finish_reason=end) for row, end in zip(rows, ends, strict=True))
+    return [CORRECT if each.correct else WRONG for each in judged]
 
 
 def temporal_gate(correct: Sequence[bool], twin_correct: Sequence[bool], mu: float = TEMPORAL_MU) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from timehc_trl.task.answers import plain_words, resolve_answer, without_latex
 from timehc_trl.task.example import FULL_STOPS, LETTERS, Example
 from timehc_trl.task.modes import MODES
+from timehc_trl.task.replies import split_own_reasoning
 
 _OUR_TAG = re.compile(f"</?(?:{'|'.join(mode.tag or 'answer' for mode in MODES.values())})>", re.IGNORECASE)
 _BLOCK = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
@@ -52,7 +53,8 @@ class Trace:
 
 def read_trace(text: str, example: Example) -> Trace:
     """Read a reply, with or without its opening `<think>`."""
-    reasoning, closed, ending = text.rpartition("</think>")
+    own_reasoning, text = split_own_reasoning(text)
+    reasoning, closed, ending = (f"{own_reasoning}</think>{text}" if own_reasoning else text).rpartition("</think>")
     if not closed:
         reasoning, ending = _split_unclosed(text)
     return Trace(_without_tags(reasoning), _final_answer(ending, example))

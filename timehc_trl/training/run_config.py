@@ -1,7 +1,7 @@
 """Settings that the GRPO and SFT trainers share."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,16 @@ else:
 def new_default(config_class: Any, name: str, value: Any) -> Any:
     """A field of `config_class` with another default and the same help."""
     return field(default=value, metadata=config_class.__dataclass_fields__[name].metadata)
+
+
+def check_training_ranges(settings: Mapping[str, Any]) -> None:
+    """The table's ranges, where another setting does not change what a value means."""
+    settings = {**settings, "training_seed": settings.get("seed")}
+    if settings.get("use_vllm") and settings.get("top_k") == -1:
+        del settings["top_k"]
+    if settings.get("max_steps") != -1:
+        settings.pop("num_train_epochs", None)
+    check_ranges(**settings)
 
 
 def launched_processes() -> int:
@@ -63,8 +73,7 @@ class RunConfig:
         return super().to_dict() | self.stored_plug_ins()  # type: ignore[misc]
 
     def check_ranges(self: Any) -> None:
-        off_in_vllm = getattr(self, "use_vllm", False) and self.top_k == -1
-        check_ranges(**vars(self) | ({"top_k": 0} if off_in_vllm else {}))
+        check_training_ranges(vars(self))
 
     def __post_init__(self: Any) -> None:
         self.check_ranges()
@@ -80,6 +89,10 @@ class RunConfig:
             self.bf16 = on_cuda and not self.fp16 and torch.cuda.is_bf16_supported(including_emulation=False)
         self.dataloader_pin_memory = self.dataloader_pin_memory and on_cuda
         super().__post_init__()  # type: ignore[misc]
+        if not isinstance(self.prompter.chat_template_kwargs, dict):
+            raise InputError("chat_template_kwargs must be a JSON object, such as '{\"enable_thinking\": false}'")
+        # Trainer would wrap the model in DataParallel, which TRL refuses.
+        self._n_gpu: int = min(self.n_gpu, 1)
         if self.world_size != launched_processes():
             raise InputError(
                 f"{launched_processes()} processes were launched, but they form a group of {self.world_size}. "

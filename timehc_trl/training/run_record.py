@@ -6,17 +6,19 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from timehc_trl.sampling.checkpoint import RUN_FILE, find_file
+from timehc_trl.store.names import is_hub_id
 from timehc_trl.store.records import open_record
 
-RUN_FILE = "timehc_run.json"
 FORMAT_VERSION = 1
 
 _PACKAGES = ("timehc-trl", "trl", "transformers", "accelerate", "peft", "datasets", "torch", "vllm", "deepspeed")
 
 
-def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **method: Any) -> dict[str, Any]:
+def new_record(
+    trainer: str, model: str, parent: Mapping[str, Any], args: Any, data: Mapping[str, Any], **method: Any
+) -> dict[str, Any]:
     """The contents of `RUN_FILE`. `method` is whatever else shapes the update and is not among `args`."""
-    parent = read_record(model) or {}
     start = str(Path(model).resolve()) if model and Path(model).is_dir() else model
     rows_per_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
     derived = {"rows_per_step": rows_per_step, "revision": args.model_revision}
@@ -25,13 +27,21 @@ def new_record(trainer: str, model: str, args: Any, data: Mapping[str, Any], **m
         "trainer": trainer,
         "base_model": parent.get("base_model", start),
         "started_from": start,
-        "earlier_data": [*parent["earlier_data"], parent["data"]] if parent else [],
+        "earlier_data": [*parent.get("earlier_data", ()), parent["data"]] if parent else [],
         "settings": _without_secrets(args.to_dict()) | method | derived,
         "data": data,
         "versions": {name: found for name in _PACKAGES if (found := _installed_version(name))},
         "processes": args.world_size,
     }
     return json.loads(json.dumps(record, default=lambda value: sorted(value) if isinstance(value, set) else str(value)))
+
+
+def parent_record(model: str, revision: str | None, is_loaded: bool) -> dict[str, Any]:
+    """The record of the run that made `model`, if one did. A loaded model's folder may be gone."""
+    if not model or (is_loaded and not Path(model).is_dir() and not is_hub_id(model)):
+        return {}
+    file = find_file(model, RUN_FILE, revision, sure=True)
+    return (file and read_record(file.parent)) or {}
 
 
 def read_record(folder: str | Path) -> dict[str, Any] | None:

@@ -39,6 +39,10 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     format_modes: list[str] | None = field(
         default=None, metadata={"help": "The modes that format_only teaches. By default all of the paradigm's."}
     )
+    chat_template_kwargs: dict | str | None = field(
+        default=None, kw_only=True, metadata={"help": 'The template\'s own switches, as in {"enable_thinking": false}.'}
+    )
+    _VALID_DICT_FIELDS = (*SFTConfig._VALID_DICT_FIELDS, "chat_template_kwargs")
 
     # From the paper.
     learning_rate: float = _default("learning_rate", 5e-5)

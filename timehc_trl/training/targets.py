@@ -4,10 +4,8 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
-
 from timehc_trl.errors import InputError
-from timehc_trl.sampling.chat_codec import ChatCodec
+from timehc_trl.sampling.chat_codec import ChatCodec, end_of_turn
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.example import Example
 from timehc_trl.task.modes import DELIBERATE
@@ -26,11 +24,6 @@ def encode_pairs(examples: Sequence[Example], codec: ChatCodec, args: Any) -> li
         replies = [_taught_reply(example, prompter.paradigm) for example in examples]
     continuations = codec.tokenize([_after_prefill(reply, prefill) for reply in replies])
     return [(list(prompt.ids), [*reply, end]) for prompt, reply in zip(prompts, continuations, strict=True)]
-
-
-def end_of_turn(tokenizer: Any) -> int:
-    token = get_chat_template_end_of_turn_token_id(tokenizer)
-    return tokenizer.eos_token_id if token is None else token
 
 
 def check_modes(modes: Sequence[str] | None, paradigm: Paradigm) -> None:

@@ -12,12 +12,12 @@ from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
 from timehc_trl.task.example import Example
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.run_folder import holds_model
+from timehc_trl.training.run_folder import first_folder, holds_model
 from timehc_trl.training.run_record import RUN_FILE
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
 from timehc_trl.training.targets import check_modes
 
-_INHERITED = "paradigm system_prompt modes seed bf16 fp16 use_cpu trust_remote_code disable_tqdm"
+_INHERITED = "paradigm system_prompt modes chat_template_kwargs seed bf16 fp16 use_cpu trust_remote_code disable_tqdm"
 
 
 @dataclass
@@ -53,6 +53,7 @@ def warm_up_format(
     # GRPO writes its record once the warm-up is whole. Until then, what lies here is a leftover.
     if args.resume_from_checkpoint and (folder.parent / RUN_FILE).is_file() and holds_model(folder):
         return folder
+    folder = first_folder(args) / folder.name
     config = TimeHCSFTConfig(
         output_dir=str(folder),
         overwrite_output_dir=True,

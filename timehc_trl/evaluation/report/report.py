@@ -186,7 +186,7 @@ class Report:
 
 def report_paths(output_dir: Folder, overwrite: bool) -> dict[str, Path]:
     """Where each format goes, once it is known that nothing there would be lost."""
-    folder = Path(output_dir)
+    folder = Path(output_dir).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; the report needs a folder")
     paths = {format: folder / name for format, name in FILES.items()}

@@ -8,6 +8,7 @@ from trl.trainer.utils import get_callable_name
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import FIELDS, Example
+from timehc_trl.task.judging import Judgement
 from timehc_trl.task.rewards import accuracy_reward, format_reward
 from timehc_trl.training.config import TimeHCConfig
 
@@ -37,7 +38,7 @@ def run_rewards(args: TimeHCConfig, extra: Sequence[Any]) -> tuple[list[Any], li
     return [*own, *extra], names
 
 
-def reward_columns(example: Example, extra_names: Collection[str]) -> dict[str, Any]:
-    """Every field, and every column that any of the user's rows has."""
+def reward_columns(example: Example, judgement: Judgement, extra_names: Collection[str]) -> dict[str, Any]:
+    """Every field, and every column that any of the user's rows has, and how the reply ended."""
     extra = {name: example.extra.get(name) for name in extra_names if name not in _RESERVED}
-    return {name: getattr(example, name) for name in FIELDS} | extra
+    return {name: getattr(example, name) for name in FIELDS} | extra | {"timehc_finish_reason": judgement.finish_reason}

@@ -11,6 +11,7 @@ from accelerate.utils import gather_object
 
 from timehc_trl.replacing import replacing
 from timehc_trl.sampling.chat_codec import Prompt
+from timehc_trl.sampling.checkpoint import generation_config
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import Judgement, judge
@@ -83,7 +84,7 @@ class RolloutSampler:
         """A vLLM server is sent one of each `equal_rows` prompts."""
         trainer, prompts = self._trainer, self._prompts([example for example, _ in rows])
         started = [[*prompt.ids, *opening] for prompt, (_, opening) in zip(prompts, rows, strict=True)]
-        with trainer.shared_prompt.decoding():
+        with generation_config(trainer.model), trainer.shared_prompt.decoding():
             outputs = [
                 each or [None] * len(rows) for each in trainer._generate_single_turn(started, None, {}, equal_rows)
             ]

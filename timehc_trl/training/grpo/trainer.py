@@ -79,7 +79,7 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
         rows = Dataset.from_dict({"prompt": prompts, "example_index": range(len(prompts))})
         if plan.validation is None:
             args.eval_strategy = "no"
-        with fitted_vllm(args.model_revision, rows_per_reply=2 if plan.prompter.paradigm.rewards_order else 1):
+        with fitted_vllm(args, plan.record, rows_per_reply=2 if plan.prompter.paradigm.rewards_order else 1):
             super().__init__(
                 model_for_trl(model, args),
                 reward_funcs=run_rewards(args, extra)[0],
@@ -127,7 +127,7 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
     def _rewards(self, examples: list[Example], groups: list[list[Rollout]]) -> list[dict[str, torch.Tensor]]:
         rows = self.rollouts.own([(each, row) for each, group in zip(examples, groups, strict=True) for row in group])
         values = self._calculate_rewards(
-            [reward_columns(example, self._extra_columns) for example, _ in rows],
+            [reward_columns(example, row.judgement, self._extra_columns) for example, row in rows],
             [self.plan.prompter.messages(example) for example, _ in rows],
             [[{"role": "assistant", "content": row.judgement.reply}] for _, row in rows],
             [row.reply_ids for _, row in rows],

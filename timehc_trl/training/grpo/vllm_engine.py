@@ -1,10 +1,14 @@
 """What TRL's settings cannot say about its vLLM engine."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import torch
 from accelerate.utils import is_peft_model
+from trl.generation import vllm_generation
 from trl.trainer import grpo_trainer
 
 from timehc_trl.errors import InputError
@@ -18,17 +22,56 @@ def require_vllm(args: Any) -> None:
         raise InputError('use_vllm needs vLLM: install the extra with `pip install ".[vllm]"`, or set use_vllm false')
 
 
-def fitted_vllm(revision: str | None, rows_per_reply: int) -> AbstractContextManager[None]:
+def fitted_vllm(args: Any, record: dict[str, Any], rows_per_reply: int) -> AbstractContextManager[None]:
     """Around `GRPOTrainer.__init__`, which builds the engine and offers no hook for it."""
-    original = grpo_trainer.VLLMGeneration
 
     def build(*, model: Any, max_num_seqs: int, **options: Any) -> Any:
         plain = model.get_base_model() if is_peft_model(model) else model
         name = plain.name_or_path
-        # vLLM opens the model by this name. Only vLLM gets the view, so that what is saved keeps the whole config.
-        view = without_dual_chunk_attention(name, revision) if options["mode"] == "colocate" else name
-        with replacing(plain, name_or_path=view):
+        revision = model.active_peft_config.revision if is_peft_model(model) else args.model_revision
+        # The dtype that the trainer computes in. Left alone, vLLM takes 16 bits whatever that is.
+        dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else plain.dtype
+        if options["mode"] == "colocate":
+            record["settings"]["vllm_dtype"] = str(dtype).removeprefix("torch.")
+            # vLLM opens the model by this name. Only vLLM gets the view, so that what is saved keeps the whole config.
+            name = without_dual_chunk_attention(name, revision)
+        engine = partial(vllm_generation.LLM, dtype=dtype, revision=revision, tokenizer_revision=revision)
+        with replacing(plain, name_or_path=name), replacing(vllm_generation, LLM=engine):
             # TRL allows as many sequences as there are replies, which would queue the twins behind them.
-            return original(model=model, max_num_seqs=max_num_seqs * rows_per_reply, **options)
+            return FaithfulGeneration(dtype, model=model, max_num_seqs=max_num_seqs * rows_per_reply, **options)
 
     return replacing(grpo_trainer, VLLMGeneration=build)
+
+
+class FaithfulGeneration(vllm_generation.VLLMGeneration):
+    """TRL hands vLLM an adapter merged into 16-bit weights, and rounding to the nearest drops a young one whole."""
+
+    def __init__(self, dtype: torch.dtype, **options: Any) -> None:
+        self.dtype = dtype
+        super().__init__(**options)
+
+    def _iter_named_params(self) -> Iterator[tuple[str, torch.Tensor]]:
+        merge, merged = vllm_generation._merge_lora, []
+        # The same draws on every process and at every step, and none from the run's own stream.
+        draws = torch.Generator(self.accelerator.device).manual_seed(0)
+
+        def merge_in_float32(layer: Any, weight: torch.Tensor) -> torch.Tensor:
+            merged.append(layer)
+            with torch.no_grad():
+                return merge(layer, weight.to(self.dtype).float())
+
+        with replacing(vllm_generation, _merge_lora=merge_in_float32):
+            for name, weight in super()._iter_named_params():
+                yield name, round_at_random(weight, self.dtype, draws) if merged else weight
+                merged.clear()
+
+
+def round_at_random(values: torch.Tensor, dtype: torch.dtype, draws: torch.Generator) -> torch.Tensor:
+    """To one of each value's two neighbours in `dtype`, with the odds that keep its mean."""
+    near = values.to(dtype)
+    if dtype == values.dtype:
+        return near
+    error = values - near.float()
+    far = near.nextafter(torch.where(error < 0, -torch.inf, torch.inf).to(dtype))
+    chance = error / (far.float() - near.float())
+    return torch.where(torch.rand(values.shape, generator=draws, device=values.device) < chance, far, near)
