@@ -35,6 +35,7 @@ def test_a_service_is_scored_and_then_rescored_without_it(command, tmp_path, cap
     (tmp_path / "data.jsonl").unlink()
     main(["eval", "--rescore", str(tmp_path / "out"), "--paradigm", "direct_sft", "--output_dir", str(tmp_path / "b")])
     assert json.loads((tmp_path / "b" / "summary.json").read_bytes())["overall"]["accuracy"] == 1.0
+    assert "3 of 6 verdicts changed: 3 from unparsed to correct." in capsys.readouterr().out
 
 
 def test_unanswered_rows_fail_the_command_but_not_the_model(command, tmp_path):

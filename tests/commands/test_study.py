@@ -92,12 +92,12 @@ def test_a_first_format_study_is_resumed(started, capsys):
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_a_failed_stage_stops_the_study(tmp_path, jobs):
     file = tmp_path / "study.yaml"
-    file.write_text(STUDY.replace("count: 4", "count: 0"))
+    file.write_text(STUDY.replace("rooms: 1", "rooms: 0"))
     with pytest.raises(SystemExit, match=r"data/stories\.jsonl ended with status 2"):
         main(["study", str(file), "--output_dir", str(tmp_path / "out"), "--jobs", jobs])
     assert list(json.loads((tmp_path / "out/study.json").read_bytes())["stages"]) == ["data/stories.jsonl"]
     if jobs == "2":
-        assert "count" in (tmp_path / "out/logs/data/stories.jsonl.log").read_text()
+        assert "rooms" in (tmp_path / "out/logs/data/stories.jsonl.log").read_text()
 
 
 def test_jobs_run_side_by_side_but_never_before_their_inputs(started, monkeypatch):

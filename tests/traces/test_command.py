@@ -209,7 +209,7 @@ def test_a_killed_run_resumes_with_no_duplicate_or_gap(traces, tmp_path):
         (["--max_length", 0], "max_length is 0"),
         (["--filter_only"], "no replies to filter"),
         (["--output_file", "traces.csv"], "must name a .jsonl file"),
-        (["--output_file", "data.jsonl"], "the data set itself"),
+        (["--output_file", "data.jsonl"], "would destroy the input"),
         (["--output_file", "mine.jsonl"], "choose another output_file"),
         (["--student_name_or_path", "."], "cannot load the model ."),
     ],

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, TrainerCallback
 from tests.hub.conftest import hub  # noqa: F401
 from tests.training.scripting import config, story, varied_reward
 from timehc_trl import InputError, TimeHCTrainer
-from timehc_trl.training.run_folder import INCOMPLETE_FILE
+from timehc_trl.training.checkpoint_files import INCOMPLETE_FILE
 from timehc_trl.training.run_record import RUN_FILE
 
 EXAMPLES = [story(name) for name in ("Ann", "Bo", "Cy")]

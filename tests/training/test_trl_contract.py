@@ -13,6 +13,8 @@ OVERRIDDEN = {
     "_compute_loss": "model inputs",
     "_generate_and_score_completions": "inputs",
     "_get_per_token_logps_and_entropies": "model input_ids attention_mask logits_to_keep batch_size compute_entropy",
+    "_get_output_dir": "trial",
+    "_load_from_checkpoint": "resume_from_checkpoint model",
     "_get_train_sampler": "dataset",
     "_prepare_inputs": "generation_batch",
     "_set_signature_columns_if_needed": "",
@@ -29,7 +31,6 @@ CALLED = {
 READ = (
     "_buffered_inputs",
     "_entropy_bonus_enabled",
-    "_get_output_dir",
     "_log_completion_extra",
     "_logs",
     "_metrics",

@@ -55,6 +55,14 @@ class ControlTokens:
         for token in parts["added_tokens"]:
             if token["content"] in self._tokens:
                 token.update(content=_REAL + token["content"], normalized=False)
+        # The model under the added tokens may know them too, as pieces or as the result of a merge.
+        model, renamed = parts["model"], {token: _REAL + token for token in self._tokens}
+        if isinstance(model["vocab"], dict):
+            model["vocab"] = {renamed.get(piece, piece): number for piece, number in model["vocab"].items()}
+        else:
+            model["vocab"] = [[renamed.get(piece, piece), score] for piece, score in model["vocab"]]
+        model["merges"] = [pair for pair in model.get("merges", ()) if self._tokens.isdisjoint([*pair, "".join(pair)])]
+        model["unk_token"] = renamed.get(model.get("unk_token"), model.get("unk_token"))
         speller = Tokenizer.from_str(json.dumps(parts))
         return speller, {speller.token_to_id(token["content"]): token["id"] for token in parts["added_tokens"]}
 

@@ -53,7 +53,7 @@ def _opens(file: Path) -> bool:
     try:
         if file.suffix == ".safetensors":
             safe_open(file, "pt")
-        elif file.name.endswith(("state.json", "index.json", "config.json")):
+        elif file.name.endswith(("state.json", "index.json", "config.json", "run.json")):
             read_json(file)
     except (SafetensorError, InputError):
         return False

@@ -32,8 +32,8 @@ def policy_tokenizer(model: Any, args: Any) -> Any:
 
 
 def model_files(model: Any, args: Any) -> list[str]:
-    """The model, and the base if it is an adapter."""
-    return [model_name(model), *([_checkpoint(model, args).weights] if _is_name(model) else [])]
+    """The model's folder and its config, which for an adapter is its base's."""
+    return [model_name(model), *([str(_checkpoint(model, args).config_file)] if _is_name(model) else [])]
 
 
 def check_policy(model: Any, args: Any, peft_config: Any) -> None:

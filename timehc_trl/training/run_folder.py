@@ -67,10 +67,10 @@ def starting_point(
         elif _run_contents(folder):
             raise InputError(f"{folder} has no complete checkpoint to resume from, and is not empty")
         return None
-    if not is_finished(checkpoint) or not (earlier := read_record(checkpoint)):
+    if not is_finished(checkpoint) or not (checkpoint / RUN_FILE).is_file():
         raise InputError(f"{checkpoint} is not a complete checkpoint of this trainer")
     refuse_damaged(checkpoint)
-    _check_same_run(earlier, record, checkpoint)
+    _check_same_run(read_record(checkpoint) or {}, record, checkpoint)
     if checkpoint.resolve().parent != folder.resolve():
         _check_fresh_start(folder, record, overwrite=False)
     return checkpoint
