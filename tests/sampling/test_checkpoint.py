@@ -43,7 +43,8 @@ def contents(folder):
 
 def test_a_hub_id_brings_its_prompt_and_is_known_by_its_commit(tmp_path):
     snapshot = cached_model(tmp_path)
-    assert trained_prompter("lab/tuned") is None
+    with pytest.raises(InputError, match="cannot be reached"):
+        trained_prompter("lab/tuned")
     Prompter.named("system1", "Be quick.").save(snapshot)
     assert trained_prompter("lab/tuned") == Prompter.named("system1", "Be quick.")
     assert Checkpoint.find("lab/tuned").fingerprint() == COMMIT

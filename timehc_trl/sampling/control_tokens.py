@@ -37,7 +37,7 @@ class ControlTokens:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The template has written any BOS already."""
-        plain = self._tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+        plain = self._tokenizer(list(map(unescape, texts)), add_special_tokens=False, verbose=False)["input_ids"]
         return [self._spelled(text) if _BREAK in text else ids for text, ids in zip(texts, plain, strict=True)]
 
     def _spelled(self, text: str) -> list[int]:
