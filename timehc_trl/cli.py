@@ -10,6 +10,7 @@ from importlib.metadata import version
 from timehc_trl.errors import InputError
 
 COMMANDS = {
+    "check": "try a recipe on this machine: does it fit, is it correct, how fast is it",
     "train": "train with GRPO or SFT",
     "data": "prepare the benchmarks, generate stories, or convert or audit your own file",
     "traces": "collect and filter a teacher's reasoning",

@@ -13,7 +13,7 @@ _RANGES = (
         Integral,
         lambda n: n >= 0,
         "a whole number, at least 0",
-        "top_k max_retries replies format_warmup_steps dataloader_num_workers dataset_num_proc",
+        "top_k max_retries replies format_warmup_steps dataloader_num_workers dataset_num_proc gpus",
     ),
     (
         Integral,
@@ -47,7 +47,7 @@ _RANGES = (
         lambda x: 0 < x < inf,
         "a number above 0",
         "num_train_epochs lora_alpha adam_epsilon repetition_penalty format_warmup_learning_rate sapo_temperature_neg"
-        " sapo_temperature_pos",
+        " sapo_temperature_pos gpu_memory host_memory disk_space",
     ),
     (
         Real,

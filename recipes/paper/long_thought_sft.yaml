@@ -22,4 +22,5 @@ seed: 42
 # How it runs.
 dtype: float32
 gradient_checkpointing: true
+save_total_limit: 2
 logging_steps: 10

@@ -1,18 +1,17 @@
 """A run described in words, without its weights."""
 
-import math
 from statistics import median
 from typing import Any
 
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.twins import draw_twin
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.memory import describe_memory
+from timehc_trl.training.fit import Verdict, total_steps
 from timehc_trl.training.plan import Plan
 from timehc_trl.training.targets import encode_pairs
 
 
-def describe_grpo(plan: Plan, args: TimeHCConfig, model: str, peft_config: Any) -> str:
+def describe_grpo(plan: Plan, args: TimeHCConfig, model: str, verdict: Verdict) -> str:
     examples, has_twins = plan.train.examples, plan.prompter.paradigm.rewards_order
     with_twin = [
         (each, twin) for each in examples if has_twins and (twin := draw_twin(args.twin_function, each, args.seed))
@@ -25,23 +24,22 @@ def describe_grpo(plan: Plan, args: TimeHCConfig, model: str, peft_config: Any) 
     parts["Batch"] = "\n".join(
         [
             f"{prompts} prompts × {group} replies = {prompts * group} replies a step = {_split(args)}",
-            _steps(args, len(examples) // prompts * args.num_iterations),
+            _steps(plan, args),
             f"Rewards: {', '.join(plan.record['settings']['reward_funcs'])}",
         ]
     )
-    longest = max(plan.train.lengths) + args.max_completion_length
-    return _page(parts | {"Memory": describe_memory(model, args, peft_config, longest)}, plan, args, model)
+    return _page(parts | {"Memory": _fit(verdict)}, plan, args, model)
 
 
-def describe_sft(plan: Plan, args: Any, model: str, peft_config: Any) -> str:
+def describe_sft(plan: Plan, args: Any, model: str, verdict: Verdict) -> str:
     prompt, reply = encode_pairs(plan.train.examples, plan.codec, args)[0]
     rows = plan.record["settings"]["rows_per_step"]
     parts = {
         f"Masked: {len(prompt)} tokens with no loss": plan.codec.tokenizer.decode(prompt),
         f"Labels: {len(reply)} tokens with loss": plan.codec.tokenizer.decode(reply),
         "Data": _data(plan, "Example"),
-        "Batch": f"{rows} examples a step = {_split(args)}\n{_steps(args, math.ceil(len(plan.train.examples) / rows))}",
-        "Memory": describe_memory(model, args, peft_config, max(plan.train.lengths)),
+        "Batch": f"{rows} examples a step = {_split(args)}\n{_steps(plan, args)}",
+        "Memory": _fit(verdict),
     }
     return _page(parts, plan, args, model)
 
@@ -63,8 +61,27 @@ def _split(args: Any) -> str:
     )
 
 
-def _steps(args: Any, per_epoch: int) -> str:
-    total = args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * per_epoch)
+def _fit(verdict: Verdict) -> str:
+    run = verdict.run
+    where = (
+        f"{run.processes} {'GPU' if run.on_gpu else 'CPU process'}{('s' if run.on_gpu else 'es') * (run.processes > 1)}"
+    )
+    where += f" under {run.engine}.yaml" * (run.processes > 1 or run.engine != "ddp")
+    lines = [
+        f"An estimate, not a measurement, for {where}, and rows of {run.prompt_tokens + run.reply_tokens:,} tokens.",
+        f"Parameters: {run.weights:,}, of which {run.trained:,} trained.",
+    ]
+    for need in verdict.needs:
+        word = "unknown" if need.available is None else "fits" if need.fits else "TOO MUCH"
+        lines.append(f"{need.resource:<14}{word:<10}{need}")
+    if verdict.remedy:
+        return "\n".join([*lines, f"Verdict: it does not fit. {verdict.remedy}"])
+    open_ends = ", given that much host memory and disk" * any(need.available is None for need in verdict.needs)
+    return "\n".join([*lines, f"Verdict: it fits{open_ends}. `timehc check` measures it."])
+
+
+def _steps(plan: Plan, args: Any) -> str:
+    total, per_epoch = total_steps(plan, args, args.world_size)
     return f"{total:,} steps, at {per_epoch:,} an epoch"
 
 

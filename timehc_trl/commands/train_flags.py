@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,16 +11,24 @@ from trl import TrlParser
 from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import one_of
+from timehc_trl.training.fit import MachineFlags
 
 
 @dataclass
-class ScriptFlags:
+class ScriptFlags(MachineFlags):
     dataset_name: str | None = field(default=None, metadata={"help": "A prepared folder, a file or a Hub id."})
     eval_dataset_name: str | None = field(
         default=None, metadata={"help": "Validation data. By default the validation split of dataset_name, if any."}
     )
     columns: list[str] | None = field(default=None, metadata={"help": "Your column names, as in story=context."})
     dry_run: bool = field(default=False, metadata={"help": "Check and describe the run, and load no weights."})
+
+    def __post_init__(self) -> None:
+        described = [each.name for each in fields(MachineFlags) if getattr(self, each.name) is not None]
+        if described and not self.dry_run:
+            raise InputError(
+                f"{described[0]} describes a machine to --dry_run; a real run takes what it is launched on"
+            )
 
 
 @dataclass

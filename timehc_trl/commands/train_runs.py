@@ -21,10 +21,11 @@ from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import find_plug_in
 from timehc_trl.training.checkpoints import publisher
 from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.fit import Verdict, judge_fit
 from timehc_trl.training.grpo.planning import plan_grpo
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
 from timehc_trl.training.grpo.vllm_engine import require_vllm
-from timehc_trl.training.plan import data_files, load_validation
+from timehc_trl.training.plan import Plan, data_files, load_validation
 from timehc_trl.training.policy import check_policy, policy_skeleton
 from timehc_trl.training.run_folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
@@ -39,12 +40,12 @@ SETTINGS: dict[str, list[type]] = {
 
 def train_grpo(argv: list[str]) -> None:
     flags, warmup, model_flags, args = parse("grpo", SETTINGS["grpo"], argv, default_recipe="quickstart")
-    model, options = _resolve(model_flags, args)
+    model, options = resolve(model_flags, args)
     demo = quickstart.Quickstart.generate(args.seed) if flags.dataset_name == quickstart.DATASET else None
     if demo:
         _say(args, quickstart.NOTICE)
         args.output_dir = quickstart.free_output_dir(args)
-    train, validation = (demo.train, None) if demo else _examples(flags, args)
+    train, validation = (demo.train, None) if demo else read_examples(flags, args)
     rewards = [find_plug_in("reward_funcs", name, {}) for name in flags.reward_funcs or ()]
     plan = plan_grpo(model, args, train, validation, reward_funcs=rewards, peft_config=options["peft_config"])
     plan.inputs.extend([] if demo else data_files(flags.dataset_name, flags.eval_dataset_name))
@@ -55,7 +56,7 @@ def train_grpo(argv: list[str]) -> None:
         plan.record["settings"].update(asdict(warmup))
     starting_point(args, plan.record, args.resume_from_checkpoint, plan.inputs)
     if flags.dry_run:
-        _say(args, describe_grpo(plan, args, model, options["peft_config"]))
+        _say(args, describe_grpo(plan, args, model, _verdict(plan, args, model, options, flags)))
         return
 
     require_vllm(args)
@@ -75,18 +76,18 @@ def train_grpo(argv: list[str]) -> None:
 
 def train_sft(argv: list[str]) -> None:
     flags, model_flags, args = parse("sft", SETTINGS["sft"], argv)
-    model, options = _resolve(model_flags, args)
-    train, validation = _examples(flags, args)
+    model, options = resolve(model_flags, args)
+    train, validation = read_examples(flags, args)
     plan = plan_sft(model, args, train, validation, peft_config=options["peft_config"])
     plan.inputs.extend(data_files(flags.dataset_name, flags.eval_dataset_name))
     starting_point(args, plan.record, args.resume_from_checkpoint, plan.inputs)
     if flags.dry_run:
-        _say(args, describe_sft(plan, args, model, options["peft_config"]))
+        _say(args, describe_sft(plan, args, model, _verdict(plan, args, model, options, flags)))
     else:
         _train(TimeHCSFTTrainer(model, args, plan=plan, **options), flags)
 
 
-def _resolve(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
+def resolve(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
     """Complete `args` from the flags. Returns the model's name, and the trainer's arguments for its adapter."""
     _use_every_core(args)
     check_ranges(**vars(flags))
@@ -103,6 +104,11 @@ def _resolve(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
     return model, options
 
 
+def _verdict(plan: Plan, args: Any, model: str, options: dict[str, Any], flags: ScriptFlags) -> Verdict:
+    skeleton = policy_skeleton(model, args, options["peft_config"])
+    return judge_fit(plan, args, skeleton, flags, options["quantization_config"])
+
+
 def _use_every_core(args: Any) -> None:
     """Without `--cpu`, `accelerate launch` expects a GPU and leaves the process one thread."""
     expected_gpu = os.environ.get("ACCELERATE_USE_CPU") == "False" and os.environ.get("OMP_NUM_THREADS") == "1"
@@ -111,7 +117,7 @@ def _use_every_core(args: Any) -> None:
         _say(args, f"Training on {cores} CPU cores. For fewer, set OMP_NUM_THREADS and use `accelerate launch --cpu`.")
 
 
-def _examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Example] | None]:
+def read_examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Example] | None]:
     if not flags.dataset_name:
         raise InputError("--dataset_name is missing: name a file, a Hub id or a folder from `timehc data prepare`")
     columns = parse_columns(flags.columns or [])

@@ -222,7 +222,7 @@ def _explaining_write_errors(folder: Path) -> Iterator[None]:
     except (OSError, SafetensorError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "inline_container" not in str(error):
             raise
-        free = shutil.disk_usage(next(each for each in (folder, *folder.absolute().parents) if each.exists())).free
+        free = shutil.disk_usage(run_folder.nearest_existing(folder)).free
         raise InputError(
             f"could not write {folder}; its disk has {free / 1e9:.1f} GB free, or a quota is spent ({error}). "
             "Earlier checkpoints are whole: make room, and run again with --resume_from_checkpoint true"

@@ -22,7 +22,7 @@ class DivergenceGuard(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **kwargs: Any) -> None:
         losses, self._losses = self._losses, []
         # The norm also overflows for weights that are finite, but too large to compute with.
-        norm = torch.nn.utils.get_total_norm([_own_shard(each) for each in model.parameters() if each.requires_grad])
+        norm = torch.nn.utils.get_total_norm([own_shard(each) for each in model.parameters() if each.requires_grad])
         finite = {"loss is": all(loss.isfinite().all() for loss in losses), "weights are": bool(norm.isfinite())}
         if found := gather_object([what for what, holds in finite.items() if not holds]):
             raise InputError(
@@ -32,7 +32,7 @@ class DivergenceGuard(TrainerCallback):
             )
 
 
-def _own_shard(parameter: Any) -> torch.Tensor:
+def own_shard(parameter: Any) -> torch.Tensor:
     """This process's part, under ZeRO-3 or FSDP2."""
     shard = getattr(parameter, "ds_tensor", parameter).detach()
     return shard.to_local() if hasattr(shard, "to_local") else shard

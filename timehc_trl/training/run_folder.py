@@ -45,12 +45,16 @@ def holds_model(folder: Path) -> bool:
     return any(next(folder.glob(pattern), None) for pattern in _WEIGHTS)
 
 
+def nearest_existing(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.absolute().parents) if each.exists())
+
+
 def starting_point(
     args: Any, record: Mapping[str, Any], resume: str | os.PathLike[str] | bool | None, inputs: Iterable[Any] = ()
 ) -> Path | None:
     """The checkpoint to resume from, or None to start anew. Refuses whatever would lose or mix up a run."""
     folder = Path(args.output_dir)
-    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    nearest = nearest_existing(folder)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write to output_dir {folder}: {nearest} is not a writable folder")
     if resume and args.overwrite_output_dir:

@@ -1,6 +1,5 @@
 """A few SFT steps before GRPO, for a model that never writes the tags and so would get no gradient."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
 from timehc_trl.task.example import Example
 from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.memory import launched_engine
 from timehc_trl.training.run_folder import first_folder, holds_model
 from timehc_trl.training.run_record import RUN_FILE
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
@@ -38,7 +38,7 @@ def warmup_folder(args: TimeHCConfig) -> Path:
 def check_warmup(settings: WarmupSettings, args: TimeHCConfig) -> None:
     check_ranges(**vars(settings))
     check_modes(settings.format_warmup_modes, args.prompter.paradigm)
-    if args.deepspeed_plugin is not None or args.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true":
+    if launched_engine(args) != "ddp":
         raise InputError(
             "format_warmup_steps cannot run under DeepSpeed or FSDP. Run `timehc train sft --format_only --paradigm "
             f"{args.paradigm} --max_steps {settings.format_warmup_steps}` first, and start from its folder"

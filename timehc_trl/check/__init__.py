@@ -1,0 +1,1 @@
+"""`timehc check`: will this machine run this recipe, correctly, and how fast."""

@@ -1,0 +1,105 @@
+"""What is installed: packages, NVIDIA's driver, a compiler, and the devices that they reach."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sysconfig
+from importlib.metadata import PackageNotFoundError, requires, version
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from timehc_trl.check.results import Result, judged
+
+_SHOWN = ("torch", "transformers", "trl", "peft", "accelerate", "vllm", "deepspeed")
+# The oldest driver for each major version of CUDA.
+_DRIVERS = {12: 525, 13: 580}
+
+
+def check_versions() -> Result:
+    """Against this package's own requirements. An extra counts if it is installed."""
+    found, wrong = {"python": platform.python_version(), "timehc-trl": version("timehc-trl")}, []
+    for requirement in map(Requirement, requires("timehc-trl") or ()):
+        if requirement.marker and requirement.name not in _SHOWN:
+            continue
+        try:
+            found[requirement.name] = installed = version(requirement.name)
+        except PackageNotFoundError:
+            wrong += [] if requirement.marker else [f"{requirement.name} is missing"]
+            continue
+        if not requirement.specifier.contains(installed, prereleases=True):
+            wrong.append(f"{requirement.name} is {installed}, not {requirement.specifier}")
+    detail = "; ".join(wrong) or ", ".join(f"{name} {found[name]}" for name in _SHOWN if name in found)
+    return judged("versions", not wrong, detail, "Reinstall with `pip install -c constraints.txt .`", **found)
+
+
+def check_driver() -> Result:
+    import torch
+
+    if not shutil.which("nvidia-smi"):
+        return Result("driver", "skip", "there is no NVIDIA driver")
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    said = subprocess.run(query, capture_output=True, text=True, timeout=60, check=False)
+    if said.returncode:
+        cause = " ".join((said.stdout + said.stderr).split())[:200]
+        return Result("driver", "fail", f"nvidia-smi fails: {cause}", "Reinstall the driver, or restart the machine.")
+    driver, cuda = said.stdout.split()[0], torch.version.cuda
+    if not cuda:
+        remedy = "Install a CUDA build of torch, from pytorch.org."
+        return Result("driver", "fail", f"driver {driver}, but this torch is built without CUDA", remedy)
+    oldest = _DRIVERS.get(int(cuda.split(".")[0]), 0)
+    # A data-centre image may pair an older driver with NVIDIA's forward-compatibility package.
+    works = int(driver.split(".")[0]) >= oldest or torch.cuda.is_available()
+    remedy = f"Update the driver to {oldest} or later, or install torch and vLLM built for an older CUDA."
+    return judged("driver", works, f"driver {driver}, CUDA {cuda}", remedy, driver=driver, cuda=cuda)
+
+
+def check_compiler() -> Result:
+    """Triton, which runs TRL's fused head and much of vLLM, builds a Python extension on first use."""
+    import torch
+
+    if not torch.cuda.is_available():
+        return Result("compiler", "skip", "only a GPU's kernels need one")
+    remedy = "Install a C compiler and Python's headers, as with `apt install gcc python3-dev`, or set CC."
+    compiler = shlex.split(os.environ.get("CC", "")) or [shutil.which("gcc") or "clang"]
+    if not shutil.which(compiler[0]):
+        return Result("compiler", "fail", "there is no C compiler", remedy)
+    with TemporaryDirectory() as scratch:
+        command = [*compiler, "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "-o", "trial.so", "-xc", "-"]
+        source = "#include <Python.h>\n"
+        said = subprocess.run(command, input=source, cwd=scratch, capture_output=True, text=True, check=False)
+    cause = " ".join(said.stderr.split())[:200] if said.returncode else "builds against Python's headers"
+    return judged("compiler", not said.returncode, f"{compiler[0]}: {cause}", remedy)
+
+
+def check_devices(args: Any) -> Result:
+    """That each process computes in the run's precision and reaches the others, and that the sampler can run."""
+    import torch
+    from accelerate.utils import reduce
+
+    from timehc_trl.sampling.model_settings import local_backend
+    from timehc_trl.training.grpo.vllm_engine import require_vllm
+    from timehc_trl.training.memory import launched_engine
+
+    device, processes = args.device, args.world_size
+    dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
+    ones = torch.ones(8, 8, dtype=dtype, device=device)
+    total = reduce((ones @ ones).float().mean(), "sum").item()
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    detail = f"{processes} × {name}, in {str(dtype).removeprefix('torch.')}"
+    detail += f", under {launched_engine(args)}" * (processes > 1)
+    if total != 8 * processes:
+        remedy = "Check the links between the GPUs, with NCCL_DEBUG=INFO."
+        return Result(
+            "devices", "fail", f"{detail}: a sum over the processes is {total:g}, not {8 * processes}", remedy
+        )
+    if device.type == "cuda" and args.bf16 and not torch.cuda.is_bf16_supported(including_emulation=False):
+        return Result("devices", "fail", f"{name} has no bf16", "Use --bf16 false --fp16 true, as free_16gb does.")
+    if getattr(args, "use_vllm", False):
+        require_vllm(args)
+        if device.type != "cuda" and local_backend() != "vllm":
+            return Result("devices", "fail", f"{detail}, but use_vllm needs a GPU", "Pass --use_vllm false.")
+    return Result("devices", "pass", detail, figures={"device": name, "processes": processes})
