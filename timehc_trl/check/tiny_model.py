@@ -16,7 +16,18 @@ _TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-_STORIES = StorySettings(people=2, rooms=1, objects=1, min_events=3, max_events=4, max_depth=0, order_pairs=0)
+_STORIES = StorySettings(
+    people=2,
+    rooms=1,
+    objects=1,
+    containers=3,
+    choices=3,
+    event_kinds=["moves"],
+    min_events=3,
+    max_events=4,
+    max_depth=0,
+    order_pairs=0,
+)
 
 
 def save_tiny_model(folder: Path) -> None:
