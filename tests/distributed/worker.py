@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -12,6 +13,7 @@ from accelerate.utils import gather_object
 from transformers import AutoModelForCausalLM, TrainerCallback
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from trl import GRPOTrainer
+from trl.generation.vllm_generation import VLLMGeneration
 
 from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, story
 from tests.training.test_vllm_server import served_step
@@ -187,6 +189,33 @@ def with_vllm(model, folder, *flags):
     calls[:] = gather_object(calls)
     unset_hf_deepspeed_config()  # Or the models to compare with would load sharded.
     return result | engine | {"from_updated": distance(folder / "checkpoint-1", 1), "from_first": distance(model, 1)}
+
+
+def check(model, folder, *flags):
+    file = folder.with_name("lines.json")
+    usual = ["--output_dir", str(folder), "--output_file", str(file), "--use_cpu", str(USE_CPU), "--use_vllm", "false"]
+    with suppress(SystemExit):
+        main(["check", *usual, *flags])
+    return json.loads(file.read_bytes())["checks"]
+
+
+def check_vllm(model, folder, *flags):
+    return check(model, folder, "--use_vllm", "true", *flags)
+
+
+def check_vllm_lora(model, folder):
+    return check_vllm(model, folder, "--bf16", "true", "--use_peft", "--lora_target_modules", "all-linear")
+
+
+def check_stale_vllm(model, folder):
+    with patch.object(VLLMGeneration, "sync_weights", lambda _: None):
+        return check_vllm(model, folder)
+
+
+def check_other_vllm(model, folder):
+    weights = VLLMGeneration._iter_named_params
+    with patch.object(VLLMGeneration, "_iter_named_params", lambda self: ((n, 1.2 * w) for n, w in weights(self))):
+        return check_vllm(model, folder)
 
 
 if __name__ == "__main__":

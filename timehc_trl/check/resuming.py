@@ -10,6 +10,7 @@ from transformers import TrainerCallback
 
 from timehc_trl.check.results import Result, judged
 from timehc_trl.check.tiny_model import short_stories, varied_reward
+from timehc_trl.replacing import replacing
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.divergence import own_shard
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
@@ -62,6 +63,7 @@ def _train(model: Path, folder: Path, args: Any, with_adapter: bool, resume: Pat
     if scaler := trainer.accelerator.scaler:
         # From its usual start, fp16's scaler skips the first steps.
         scaler.load_state_dict(scaler.state_dict() | {"scale": 16.0})
-    trainer.train(resume and str(resume))
+    with replacing(trainer, warn=lambda _: None):
+        trainer.train(resume and str(resume))
     trainer.accelerator.free_memory()
     return weights

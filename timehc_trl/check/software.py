@@ -13,6 +13,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from timehc_trl.check.results import Result, judged
+from timehc_trl.sampling.model_settings import local_backend
 
 _SHOWN = ("torch", "transformers", "trl", "peft", "accelerate", "vllm", "deepspeed")
 # The oldest driver for each major version of CUDA.
@@ -80,7 +81,6 @@ def check_devices(args: Any) -> Result:
     import torch
     from accelerate.utils import reduce
 
-    from timehc_trl.sampling.model_settings import local_backend
     from timehc_trl.training.grpo.vllm_engine import require_vllm
     from timehc_trl.training.memory import launched_engine
 

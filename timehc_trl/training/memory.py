@@ -110,7 +110,7 @@ def disk_bytes(run: Workload) -> dict[str, float]:
     """A new checkpoint is written before the oldest is deleted."""
     kept = min(run.saves, (run.save_total_limit or run.saves) + 1)
     model = run.trained * (run.held_bytes if run.is_deepspeed else run.trained_bytes)
-    return {f"{kept} checkpoints": kept * _checkpoint(run), "model": model * (1 + run.warms_up)}
+    return {f"{kept} checkpoint{'s' * (kept != 1)}": kept * _checkpoint(run), "model": model * (1 + run.warms_up)}
 
 
 def launched_engine(args: Any) -> str:

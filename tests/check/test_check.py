@@ -1,0 +1,180 @@
+"""Each line of `timehc check` passes here, and fails once its fault is planted."""
+
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers import Trainer
+
+from tests.training.test_fit import save_hollow_model
+from timehc_trl import TimeHCTrainer
+from timehc_trl.check import probes, resuming, software, timing
+from timehc_trl.check.results import Result
+from timehc_trl.cli import main
+from timehc_trl.commands import check_run
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def without_resuming(monkeypatch):
+    """Saves two trainings where that line is not the subject."""
+    monkeypatch.setattr(resuming, "check_resuming", lambda *_: Result(resuming.NAME, "skip", ""))
+
+
+def check(*flags):
+    """Each line by its name, and the exit status."""
+    usual = ["--use_cpu", "--output_dir", "run", "--output_file", "check.json"]
+    status = 0
+    try:
+        main(["check", *usual, *([] if "--config" in flags else ["--use_vllm", "false"]), *flags])
+    except SystemExit as stop:
+        status = stop.code
+    record = json.loads(Path("check.json").read_bytes())
+    assert (record["finished"], record["passed"]) == (True, status == 0)
+    assert not list(Path().glob("timehc-check-*"))
+    return {line["name"]: SimpleNamespace(**line) for line in record["checks"]}, status
+
+
+def failed(lines):
+    assert all(line.remedy for line in lines.values() if line.status == "fail")
+    return [name for name, line in lines.items() if line.status == "fail"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--use_peft", "--bf16", "true"]], ids=["fp32", "LoRA in bf16"])
+def test_it_passes_with_no_recipe_and_leaves_nothing(flags, capsys):
+    lines, status = check(*flags)
+    assert (failed(lines), status) == ([], 0)
+    ran = ("versions", "devices", "recipe", "memory", "disk", "save and resume", "timed step", "shared prompt")
+    assert {lines[name].status for name in ran} == {"pass"}
+    assert lines["vLLM"].detail == "use_vllm is off"
+    assert lines["timed step"].figures["peak_bytes"] > 1e8
+    assert [path.name for path in Path().iterdir()] == ["check.json"]
+    assert len(capsys.readouterr().out.splitlines()) == len(lines) + 1
+
+
+def test_an_sft_recipe_is_timed_on_its_own_model_even_without_its_data(tiny_model, without_resuming):
+    lines, status = check("--config", "paper/long_thought_sft", "--model_name_or_path", tiny_model)
+    assert (failed(lines), status) == (["data"], 1)
+    assert (lines["timed step"].status, lines["shared prompt"].status) == ("pass", "skip")
+
+
+def test_the_papers_recipe_fails_on_a_cpu_before_any_weights_are_needed(monkeypatch, capsys):
+    monkeypatch.setattr(software, "local_backend", lambda: "transformers")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64e9))
+    lines, status = check("--config", "paper/timehc", "--model_name_or_path", save_hollow_model("7b"))
+    assert ({"devices", "memory"} <= set(failed(lines)), status) == (True, 1)
+    assert {lines[name].status for name in ("save and resume", "timed step", *probes.NAMES)} == {"skip"}
+    assert "Traceback" not in capsys.readouterr().err
+
+
+def test_a_model_that_is_not_there():
+    lines, _ = check("--model_name_or_path", "./nowhere")
+    assert failed(lines) == ["recipe"]
+
+
+def test_a_package_of_another_version(monkeypatch):
+    version = software.version
+    monkeypatch.setattr(software, "version", lambda name: "0.29.0" if name == "trl" else version(name))
+    lines, _ = check()
+    assert failed(lines) == ["versions"]
+    assert lines["versions"].detail.startswith("trl is 0.29.0, not ")
+
+
+@pytest.mark.parametrize(
+    ("script", "cuda", "status", "words"),
+    [
+        ("echo 580.65.06", "13.0", "pass", "580.65.06"),
+        ("echo 550.54.15", "13.0", "fail", "driver to 580"),
+        ("echo 580.65.06", None, "fail", "without CUDA"),
+        ("echo Driver/library version mismatch; exit 18", "13.0", "fail", "version mismatch"),
+    ],
+)
+def test_a_driver(tmp_path, monkeypatch, script, cuda, status, words):
+    Path("nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    line = software.check_driver()
+    assert (line.status, words in str(line)) == (status, True)
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.parametrize(("fault", "words"), [(None, "builds"), ("compiler", "no C compiler"), ("headers", "Python.h")])
+def test_a_compiler(tmp_path, monkeypatch, fault, words):
+    if fault != "headers":
+        Path("Python.h").touch()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(software, "sysconfig", SimpleNamespace(get_path=lambda _: tmp_path))
+    monkeypatch.setenv("CC", "no-such-compiler" if fault == "compiler" else "gcc")
+    line = software.check_compiler()
+    assert (line.status, words in line.detail) == ("fail" if fault else "pass", True)
+
+
+def test_processes_that_do_not_add_up(monkeypatch):
+    monkeypatch.setattr("accelerate.utils.reduce", lambda value, _: value * 0)
+    assert failed(check()[0]) == ["devices"]
+
+
+def test_a_disk_that_is_too_small(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    monkeypatch.setattr(check_run, "_try", lambda *_: None)
+    assert failed(check()[0]) == ["disk"]
+
+
+def test_a_resume_that_forgets_the_optimizer(monkeypatch):
+    monkeypatch.setattr(Trainer, "_load_optimizer_and_scheduler", lambda *_: None)
+    assert failed(check()[0]) == ["save and resume"]
+
+
+def test_a_step_that_fills_the_memory(monkeypatch, without_resuming):
+    monkeypatch.setattr(timing.PeakMemory, "bytes", 10**15)
+    assert failed(check()[0]) == ["timed step"]
+
+
+@pytest.mark.parametrize("fault", ["log-probabilities", "gradients"])
+def test_a_shared_prompt_that_is_not_exact(monkeypatch, without_resuming, fault):
+    score = TimeHCTrainer._get_per_token_logps_and_entropies
+
+    def planted(*arguments, **options):
+        values, *others = score(*arguments, **options)
+        return values + 0.01 * (1 if fault == "log-probabilities" else values - values.detach()), *others
+
+    monkeypatch.setattr(TimeHCTrainer, "_get_per_token_logps_and_entropies", planted)
+    lines, _ = check()
+    assert failed(lines) == ["shared prompt"]
+    figures = lines["shared prompt"].figures
+    wanted = (0.01, 0) if fault == "log-probabilities" else (0, 0.01)
+    assert (figures["gap"], figures["gradient_error"]) == pytest.approx(wanted, abs=1e-4)
+
+
+def test_a_crash_is_a_line_and_the_file_holds_no_key_or_path(monkeypatch, without_resuming):
+    monkeypatch.setenv("HOME", "/home/ada lovelace")
+    monkeypatch.setenv("SERVICE_API_KEY", "made-up-secret")
+    private = ["/home/ada lovelace", "/scratch/ada", "made-up-secret", "hf_" + "x" * 30, "http://node7:8000"]
+
+    def crash(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory in {}/model.py, {}/run with {} {} at {}".format(*private))
+
+    monkeypatch.setattr(TimeHCTrainer, "compute_loss", crash)
+    lines, _ = check("--hub_token", "made-up-token", "--run_name", "ada")
+    assert failed(lines) == ["timed step"]
+    assert "per_device_train_batch_size" in lines["timed step"].remedy
+    assert "model.py" in lines["timed step"].detail
+    text = Path("check.json").read_text()
+    assert [each for each in (*private, "lovelace", "made-up", str(Path.cwd())) if each in text] == []
+
+
+def test_only_an_earlier_checks_file_is_replaced(capsys):
+    Path("check.json").write_text("{}")
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", "--output_file", "check.json"])
+    assert "no check wrote it" in capsys.readouterr().err
+    assert Path("check.json").read_text() == "{}"
