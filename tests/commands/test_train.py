@@ -132,7 +132,7 @@ def test_an_sft_dry_run_shows_the_label_mask(workspace, capsys):
         ("--config paper/time", None, "the shipped recipes are"),
         ("--model_name_or_path ./no/such/model", None, "./no/such/model"),
         ("--output_dir empty.jsonl/run", None, "not a writable folder"),
-        ("--reward_funcs nowhere:reward", None, "cannot import a reward function"),
+        ("--reward_funcs nowhere:reward", None, "cannot be imported"),
         ("--lr_scheduler_type wavy", None, "wavy"),
         ("", "Learning-Rate: 1e-5", "unknown key Learning-Rate; did you mean learning_rate?"),
         ("", "max_steps: 2.5", "max_steps is 2.5; it must be a whole number"),

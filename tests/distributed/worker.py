@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
-from accelerate.utils import gather_object
+from accelerate.utils import DeepSpeedPlugin, gather_object
 from transformers import AutoModelForCausalLM, TrainerCallback
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from trl import GRPOTrainer
@@ -40,6 +40,7 @@ STEPS = [
 def engine_of(trainer):
     name = "fsdp2" if trainer.is_fsdp_enabled and trainer.accelerator.is_fsdp2 else type(trainer.model_wrapped).__name__
     if trainer.is_deepspeed_enabled:
+        assert not any(getattr(each, "ds_persist", False) for each in trainer.model.parameters())
         offload = trainer.model_wrapped.zero_offload_optimizer()
         name = f"zero{trainer.model_wrapped.zero_optimization_stage()}" + "_offload" * (
             bool(offload) and offload.device == "cpu"
@@ -218,7 +219,14 @@ def check_other_vllm(model, folder):
         return check_vllm(model, folder)
 
 
+def releasing_every_tensor(plugin, set_up=DeepSpeedPlugin.__post_init__):
+    """ZeRO-3 never releases a tensor as small as the tiny model's, which would hide a pass that fails to gather one."""
+    set_up(plugin)
+    plugin.deepspeed_config["zero_optimization"]["stage3_param_persistence_threshold"] = 0
+
+
 if __name__ == "__main__":
+    DeepSpeedPlugin.__post_init__ = releasing_every_tensor
     model_folder, output = sys.argv[1], Path(sys.argv[2])
     for scenario in sys.argv[3:]:
         found = globals()[scenario](model_folder, output / scenario)

@@ -107,7 +107,7 @@ def test_a_machine_that_nothing_fits_is_told_so(dry_run):
 
 
 def test_checkpoints_and_loading_are_counted_in_bytes_a_parameter(dry_run):
-    said = dry_run("paper/direct_sft", "--gpus 8 --gpu_memory 80 --max_steps 3000 --save_total_limit 9")
+    said = dry_run("paper/direct_sft", "--gpus 8 --gpu_memory 80 --engine zero3 --max_steps 3000 --save_total_limit 9")
     assert "7,615,616,512" in said
     assert gigabytes(said, "Disk") == pytest.approx(7.6156 * (6 * 14 + 2), abs=0.1)
     said = dry_run("paper/timehc", "--gpus 8 --gpu_memory 80 --engine fsdp2")

@@ -1,7 +1,6 @@
 """What a GPU would meet, as far as a CPU can show it."""
 
 import os
-import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -75,7 +74,7 @@ def test_vllm_computes_as_the_trainer_does_and_the_record_says_so(tiny_model, en
 
 @pytest.mark.parametrize("base_dtype", [torch.bfloat16, torch.float32])
 def test_a_young_adapter_reaches_vllm(tiny_model, engine, base_dtype):
-    base = AutoModelForCausalLM.from_pretrained(tiny_model, dtype=base_dtype)
+    base = AutoModelForCausalLM.from_pretrained(tiny_model).bfloat16().to(base_dtype)
     start = {name: each.detach().bfloat16().float() for name, each in base.named_parameters()}
     model = get_peft_model(base, LoraConfig(target_modules="all-linear", init_lora_weights=False, lora_alpha=2e-3))
     changes = {
@@ -141,7 +140,14 @@ def test_access_to_the_hub_is_asked_once_before_training(tiny_model, tmp_path, h
         f"--dataset_name={tmp_path}/data.jsonl",
         f"--output_dir={tmp_path}/run",
     ]
-    main(["train", "grpo", *places, *["--push_to_hub", "--format_warmup_steps", "1", "--prompts_per_step", "1", "--use_cpu"]])
+    main(
+        [
+            "train",
+            "grpo",
+            *places,
+            *["--push_to_hub", "--format_warmup_steps", "1", "--prompts_per_step", "1", "--use_cpu"],
+        ]
+    )
     assert hub.requests.count("POST /api/repos/create") == 1
 
 
@@ -149,7 +155,8 @@ def test_access_to_the_hub_is_asked_once_before_training(tiny_model, tmp_path, h
 @pytest.mark.parametrize(("time_is_up", "calls"), [(False, ""), (True, "signalled saved requeue")])
 def test_the_slurm_script_saves_and_queues_again_before_the_time_limit(tmp_path, time_is_up, calls):
     """With stand-ins for Slurm's commands."""
-    waits = f"echo $$ > pid; trap 'echo saved >> calls; exit 143' TERM; kill -{signal.SIGUSR1} $PPID; while :; do sleep 0.05; done"
+    waits = "echo $$ > pid; trap 'echo saved >> calls; exit 143' TERM\n"
+    waits += "kill -USR1 $PPID; while :; do sleep 0.05; done"
     for name, script in {
         "srun": waits if time_is_up else "exit 3",
         "scancel": "echo signalled >> calls; kill -TERM $(cat pid)",
