@@ -66,7 +66,7 @@ def test_an_sft_recipe_is_timed_on_its_own_model_even_without_its_data(tiny_mode
 
 
 def test_the_papers_recipe_fails_on_a_cpu_before_any_weights_are_needed(monkeypatch, capsys):
-    monkeypatch.setattr(software, "local_backend", lambda: "transformers")
+    monkeypatch.setattr(software, "vllm_runs_here", lambda: False)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64e9))
     lines, status = check("--config", "paper/timehc", "--model_name_or_path", save_hollow_model("7b"))
     assert ({"devices", "memory"} <= set(failed(lines)), status) == (True, 1)

@@ -19,7 +19,7 @@ VLLM, DISTRIBUTED = pytest.mark.vllm, pytest.mark.distributed
 )
 def test_only_a_planted_fault_fails(tmp_path, config, processes, scenario, failing):
     require(config, processes, *["vllm"] * ("vllm" in scenario))
-    lines = launch(config, [scenario], "", tmp_path, processes)[scenario]
+    lines = launch(config, [scenario], "its own", tmp_path, processes)[scenario]
     assert [line["name"] for line in lines if line["status"] == "fail"] == failing, lines
     skipped = {line["name"] for line in lines if line["status"] == "skip"} - {"driver", "compiler", "data"}
     assert skipped == (set() if "vllm" in scenario else {"vLLM", "vLLM after update"})

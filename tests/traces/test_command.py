@@ -68,7 +68,7 @@ def teacher(monkeypatch):
     """R1 as a script: its template opens <think>. `replies` overrides the right one by request id."""
     sampler = ScriptedSampler(lambda request: sampler.replies.get(request.id, RIGHT), prefill="<think>\n")
     sampler.replies, sampler.loaded = {}, []
-    monkeypatch.setattr("timehc_trl.sampling.model_settings.local_backend", lambda: "vllm")
+    monkeypatch.setattr("timehc_trl.sampling.model_settings._local_backend", lambda: "vllm")
     monkeypatch.setattr("timehc_trl.traces.run.load_sampler", lambda model: sampler.loaded.append(model) or sampler)
     return sampler
 

@@ -6,14 +6,15 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
+from importlib import import_module
 from importlib.metadata import PackageNotFoundError, requires, version
+from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from packaging.requirements import Requirement
 
 from timehc_trl.check.results import Result, judged
-from timehc_trl.sampling.model_settings import local_backend
 
 _SHOWN = ("torch", "transformers", "trl", "peft", "accelerate", "vllm", "deepspeed")
 # The oldest driver for each major version of CUDA.
@@ -76,6 +77,10 @@ def check_compiler() -> Result:
     return judged("compiler", not said.returncode, f"{compiler[0]}: {cause}", remedy)
 
 
+def vllm_runs_here() -> bool:
+    return bool(find_spec("vllm")) and not import_module("vllm.platforms").current_platform.is_unspecified()
+
+
 def check_devices(args: Any) -> Result:
     """That each process computes in the run's precision and reaches the others, and that the sampler can run."""
     import torch
@@ -100,6 +105,8 @@ def check_devices(args: Any) -> Result:
         return Result("devices", "fail", f"{name} has no bf16", "Use --bf16 false --fp16 true, as free_16gb does.")
     if getattr(args, "use_vllm", False):
         require_vllm(args)
-        if device.type != "cuda" and local_backend() != "vllm":
-            return Result("devices", "fail", f"{detail}, but use_vllm needs a GPU", "Pass --use_vllm false.")
+        if not vllm_runs_here():
+            return Result(
+                "devices", "fail", f"{detail}, but vLLM finds no device that it runs on", "Pass --use_vllm false."
+            )
     return Result("devices", "pass", detail, figures={"device": name, "processes": processes})

@@ -15,14 +15,13 @@ from transformers.utils import logging as transformers_logging
 
 from timehc_trl.check import probes, resuming, timing
 from timehc_trl.check.results import Result, Results, crashed, judged, skipped
-from timehc_trl.check.software import check_devices
+from timehc_trl.check.software import check_devices, vllm_runs_here
 from timehc_trl.check.tiny_model import save_tiny_model, short_stories, varied_reward
 from timehc_trl.commands import quickstart
 from timehc_trl.commands.train_flags import parse
 from timehc_trl.commands.train_runs import SETTINGS, read_examples, resolve
 from timehc_trl.errors import InputError
 from timehc_trl.hub.privacy import public_settings
-from timehc_trl.sampling.model_settings import local_backend
 from timehc_trl.store.names import public_name
 from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import find_plug_in
@@ -98,7 +97,7 @@ def _tiny_flags(trainer: str) -> list[str]:
     if trainer == "grpo":
         flags += ["--prompts_per_step", str(launched_processes()), "--num_generations", "4"]
         flags += ["--max_prompt_length", "512", "--max_completion_length", "32"]
-        flags += ["--use_vllm", str(local_backend() == "vllm")]
+        flags += ["--use_vllm", str(vllm_runs_here())]
     return flags
 
 

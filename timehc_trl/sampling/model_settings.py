@@ -47,7 +47,7 @@ class ModelSettings:
 
     def with_backend(self) -> "ModelSettings":
         """These settings with the backend decided, and with the address that the openai client would take."""
-        backend = self.backend or ("openai" if self.base_url else local_backend())
+        backend = self.backend or ("openai" if self.base_url else _local_backend())
         inherited = os.environ.get("OPENAI_BASE_URL") if backend == "openai" else None
         return replace(self, backend=backend, base_url=self.base_url or inherited or None)
 
@@ -61,7 +61,7 @@ class ModelSettings:
         return record | {"model_revision": self.model_revision, "dtype": self.dtype}
 
 
-def local_backend() -> str:
+def _local_backend() -> str:
     if not find_spec("vllm"):
         return "transformers"
     import torch
