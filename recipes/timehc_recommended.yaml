@@ -41,4 +41,5 @@ use_vllm: true
 vllm_mode: colocate
 vllm_gpu_memory_utilization: 0.3
 vllm_importance_sampling_mode: token_truncate
+save_total_limit: 2
 logging_steps: 1
