@@ -102,6 +102,11 @@ def test_what_does_not_fit_is_named_with_a_remedy_that_does(dry_run, recipe, mac
     assert "Verdict: it fits" in dry_run(recipe, f"{machine} {flags}")
 
 
+def test_a_narrow_fit_is_marked(dry_run):
+    said = dry_run("paper/timehc", "--gpus 8 --gpu_memory 80 --host_memory 160 --disk_space 1000")
+    assert re.findall(r"^(Host memory|Disk) +(\w+)", said, re.MULTILINE) == [("Host memory", "tight"), ("Disk", "fits")]
+
+
 def test_a_machine_that_nothing_fits_is_told_so(dry_run):
     assert "use a smaller model" in dry_run("paper/timehc", "--gpu_memory 8")
 

@@ -72,8 +72,7 @@ def _fit(verdict: Verdict) -> str:
         f"Parameters: {run.weights:,}, of which {run.trained:,} trained.",
     ]
     for need in verdict.needs:
-        word = "unknown" if need.available is None else "fits" if need.fits else "TOO MUCH"
-        lines.append(f"{need.resource:<14}{word:<10}{need}")
+        lines.append(f"{need.resource:<14}{need.rating:<10}{need}")
     if verdict.remedy:
         return "\n".join([*lines, f"Verdict: it does not fit. {verdict.remedy}"])
     open_ends = ", given that much host memory and disk" * any(need.available is None for need in verdict.needs)

@@ -29,6 +29,8 @@ from timehc_trl.training.plan import Plan
 from timehc_trl.training.run_folder import nearest_existing
 
 _GPUS_IN_A_MACHINE = 8
+# The estimate has been a fifth below a measured peak.
+_TIGHT = 0.8
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -90,6 +92,14 @@ class Need:
     @property
     def fits(self) -> bool:
         return self.available is None or sum(self.parts.values()) <= self.available
+
+    @property
+    def rating(self) -> str:
+        if self.available is None:
+            return "unknown"
+        return (
+            "TOO MUCH" if not self.fits else "tight" if sum(self.parts.values()) > _TIGHT * self.available else "fits"
+        )
 
     def __str__(self) -> str:
         parts = ", ".join(f"{name} {size / GB:,.1f}" for name, size in self.parts.items() if size)
