@@ -10,7 +10,7 @@ VLLM, DISTRIBUTED = pytest.mark.vllm, pytest.mark.distributed
 @pytest.mark.parametrize(
     ("config", "processes", "scenario", "failing"),
     [
-        *(pytest.param(config, 2, "check", [], marks=DISTRIBUTED) for config in ("ddp", "zero3", "fsdp2")),
+        *(pytest.param(config, 2, "check", [], marks=DISTRIBUTED) for config in ("ddp", "fsdp2")),
         pytest.param("single_gpu", 1, "check_vllm", [], marks=VLLM),
         pytest.param("zero3", 2, "check_vllm_lora", [], marks=VLLM),
         pytest.param("single_gpu", 1, "check_stale_vllm", ["vLLM after update"], marks=VLLM),

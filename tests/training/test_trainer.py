@@ -289,6 +289,7 @@ def test_half_precision_master_weights_are_warned_of(tiny_model, tmp_path, caplo
 )
 def test_bad_input_is_refused_before_weights_load(tmp_path, options, settings, cause):
     tiny_tokenizer().save_pretrained(tmp_path / "no-weights")
+    (tmp_path / "no-weights/config.json").write_text('{"model_type": "qwen2"}')
     args = config(tmp_path / "run", **{"prompts_per_step": 1} | settings)
     with pytest.raises(InputError, match=cause):
         TimeHCTrainer(str(tmp_path / "no-weights"), args=args, **{"train_dataset": [story("Ann")]} | options)
