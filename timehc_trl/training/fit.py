@@ -204,13 +204,13 @@ class _Sizer:
     def remedy(self, run: Workload) -> str:
         """Changes that keep the update come before LoRA, which is another method, and few before many."""
         fitting = []
-        for batch, checkpointing, vllm, saves, adapter in product(*self._options(run)):
-            for launch, base in self._launches(run):
-                flags, changes = zip(batch, checkpointing, vllm, saves, adapter, strict=True)
-                changed = replace(base, **{name: value for each in changes for name, value in each.items()})
+        for launch, base in self._launches(run):
+            for knobs in product(*self._options(run)):
+                flags = [flag for flag, _ in knobs if flag]
+                changed = replace(base, **{name: value for _, each in knobs for name, value in each.items()})
                 if changed.batch <= base.batch and _fits(changed, self.machine):
-                    words = [each for each in (launch, " ".join(filter(None, flags))) if each]
-                    fitting.append((bool(adapter[0]), sum(map(bool, (launch, *flags))), " and ".join(words)))
+                    advice = " and ".join(filter(None, (launch, " ".join(flags))))
+                    fitting.append((changed.trained < run.trained, bool(launch) + len(flags), advice))
         if not fitting:
             return "No change of batch, engine or adapter is enough: use a smaller model or a larger machine."
         is_lora, _, words = min(fitting, key=lambda each: each[:2])
