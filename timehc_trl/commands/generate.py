@@ -76,6 +76,12 @@ def _parser() -> argparse.ArgumentParser:
         action="store_false",
         help="give the test split the names, objects and wordings of training",
     )
+    story.add_argument(
+        "--terse", action="store_true", help="one wording, few names and no rules, for a model from scratch"
+    )
+    story.add_argument(
+        "--with_reasoning", action="store_true", help="add the tracker's deliberate and surface accounts, for SFT"
+    )
     return parser
 
 

@@ -42,7 +42,9 @@ class Example:
     order_pair: bool = False
     """Whether another example with this `story_id` tells the same events in another order."""
     reasoning: str = ""
-    """A teacher's reasoning, in a kept trace."""
+    """What SFT teaches in the deliberate mode: a teacher's kept trace, or the tracker's account."""
+    surface_reasoning: str = ""
+    """What SFT teaches in the surface mode."""
     extra: dict[str, Any] = field(default_factory=dict)
     """A user's other columns, which reach their reward functions."""
 

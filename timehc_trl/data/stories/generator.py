@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import permutations
 from typing import Literal, NamedTuple
 
+from timehc_trl.data.stories.accounts import accounts
 from timehc_trl.data.stories.balance import (
     PROMISED_RULES,
     TOLERANCE,
@@ -37,6 +38,8 @@ _PLOTS_TO_IMPROVE = 100
 _LOOKAHEAD = 3
 _MOST_PLOTS = 5000
 _MOST_CASTS = 1000
+# A terse plot has few casts, so a common one runs out of them while others are still new.
+_MOST_TERSE_CASTS, _MOST_TERSE_PLOTS = 12, 200
 _ENOUGH_TO_JUDGE = 200
 
 
@@ -74,6 +77,10 @@ def _hash(lines: Iterable[str]) -> int:
     return int.from_bytes(hashlib.blake2b("\n".join(sorted(lines)).encode(), digest_size=8).digest())
 
 
+def _split_of(key: int) -> Split:
+    return _SPLIT_BY_HASH[key % len(_SPLIT_BY_HASH)]
+
+
 class StoryGenerator:
     def __init__(self, settings: StorySettings, seed: int, split: Split) -> None:
         if split not in _SPLIT_BY_HASH:
@@ -82,8 +89,9 @@ class StoryGenerator:
         self._split = split
         self._random = random.Random(f"{seed}:{split}")
         self._plotter = Plotter(settings, self._random)
-        self._vocabulary = HELD_BACK if split == "test" and settings.hold_back else COMMON
-        self._rules = {depth: rules_text(settings, depth) for depth in settings.depths}
+        vocabulary = HELD_BACK if split == "test" and settings.hold_back else COMMON
+        self._vocabulary = vocabulary.terse(settings) if settings.terse else vocabulary
+        self._rules = {depth: "" if settings.terse else rules_text(settings, depth) for depth in settings.depths}
         self._tallies = {depth: Tally(depth, settings.has_decoys) for depth in settings.depths}
         self._minds = {depth: list(permutations(range(settings.people), depth)) for depth in settings.depths}
         self._told: set[int] = set()
@@ -104,10 +112,19 @@ class StoryGenerator:
             share, soon = self._settings.order_pairs, tally.examples + _LOOKAHEAD
             pair = count > 1 and tally.paired < share * soon
             single = not pair or tally.examples - tally.paired + 1 <= (1 - share) * soon
-            question = self._best_question(depth, pair, single)
-            yield from self._in_words(question, tally)
+            question, story = self._new_question(depth, pair, single)
+            yield from self._in_words(question, *story, tally)
             count -= len(question.tellings)
         self._warn_of_shortcuts()
+
+    def _new_question(self, depth: int, pair: bool, single: bool) -> tuple[_Question, tuple[Cast, list[str], str]]:
+        for _ in range(_MOST_TERSE_PLOTS if self._settings.terse else 1):
+            question = self._best_question(depth, pair, single)
+            if story := self._new_story(question.tellings[0].plot):
+                return question, story
+        raise InputError(
+            f"these settings ran out of new stories after {len(self._told)}; lower count, or allow more events"
+        )
 
     def _best_question(self, depth: int, pair: bool, single: bool) -> _Question:
         """The first question that leaves the shortcuts near chance, or else the best of many."""
@@ -179,9 +196,10 @@ class StoryGenerator:
         pull += self._tallies[len(minds)].pull(guesses, answer, len(options))
         return _Question(pull, item, minds, options, [first, _Telling(plot, order, answer, guesses)])
 
-    def _in_words(self, question: _Question, tally: Tally) -> Iterator[Example]:
+    def _in_words(
+        self, question: _Question, cast: Cast, story: list[str], story_id: str, tally: Tally
+    ) -> Iterator[Example]:
         _, item, minds, _, tellings = question
-        cast, story, story_id = self._new_story(tellings[0].plot)
         options = self._arranged(question, tally)
         names = [cast.containers[option] for option in options]
         text = cast.question(item, minds)
@@ -189,11 +207,15 @@ class StoryGenerator:
         for number, (plot, order, answer, guesses) in enumerate(tellings):
             tally.add(guesses | guesses_by_one_mind(plot, item, options, minds), answer, options, paired)
             belief = "true_belief" if answer == plot.world.place_of[item] else "false_belief"
+            told = list(story) if order is None else [story[position] for position in order]
+            deliberate = surface = ""
+            if self._settings.with_reasoning:
+                deliberate, surface = accounts(plot.events, told, item, minds, cast, self._settings)
             yield Example(
                 id=f"{story_id}-{number}",
                 source="generated",
                 story_id=story_id,
-                story=list(story) if order is None else [story[position] for position in order],
+                story=told,
                 question=text,
                 choices=list(names) if self._settings.choices else [],
                 candidates=[] if self._settings.choices else list(names),
@@ -202,24 +224,26 @@ class StoryGenerator:
                 question_type=belief if depth else "fact",
                 rules=self._rules[depth],
                 order_pair=paired,
+                reasoning=deliberate,
+                surface_reasoning=surface,
             )
 
-    def _new_story(self, plot: Plot) -> tuple[Cast, list[str], str]:
+    def _new_story(self, plot: Plot) -> tuple[Cast, list[str], str] | None:
         """Name the plot's parts until it belongs to this split and its sentences, in whatever order, are new."""
+        terse = self._settings.terse
         placings = [event for event in plot.events if event.action == "place"]
-        for _ in range(_MOST_CASTS):
+        for _ in range(_MOST_TERSE_CASTS if terse else _MOST_CASTS):
             props = Props.draw(self._settings, self._vocabulary, self._random)
             start = _hash(f"{props.items[event.item]} {props.containers[event.container]}" for event in placings)
-            if _SPLIT_BY_HASH[start % len(_SPLIT_BY_HASH)] != self._split:
+            if not terse and _split_of(start) != self._split:
                 continue
             cast = Cast(props, self._settings, self._vocabulary, self._random)
             story = [cast.sentence(event) for event in plot.events]
-            if (key := _hash(story)) not in self._told:
+            # Terse stories have too few starts to share out, and one wording, so their sentences pick the split.
+            if (key := _hash(story)) not in self._told and (not terse or _split_of(key) == self._split):
                 self._told.add(key)
                 return cast, story, f"generated-{key:016x}"
-        raise InputError(
-            f"these settings ran out of new stories after {len(self._told)}; lower count, or allow more events"
-        )
+        return None
 
     def _arranged(self, question: _Question, tally: Tally) -> list[int]:
         """The options in random order, but with the answers where the fewest have stood."""

@@ -50,6 +50,10 @@ class StorySettings:
     """The share of examples that belong to an order pair."""
     hold_back: bool = True
     """Whether the test split has names, objects and wordings of its own."""
+    terse: bool = False
+    """One wording for each event, no more names than one story needs, and no rules: for a model from scratch."""
+    with_reasoning: bool = False
+    """Whether examples carry the tracker's accounts, in `reasoning` and `surface_reasoning`. No story changes."""
 
     def __post_init__(self) -> None:
         self._check_each()
@@ -95,7 +99,9 @@ class StorySettings:
             isinstance(self.order_pairs, int | float) and 0 <= self.order_pairs <= 1,
             f"order_pairs is {self.order_pairs!r}; it must be a share from 0 to 1",
         )
-        _require(isinstance(self.hold_back, bool), f"hold_back is {self.hold_back!r}; it must be true or false")
+        for name in ("hold_back", "terse", "with_reasoning"):
+            value = getattr(self, name)
+            _require(isinstance(value, bool), f"{name} is {value!r}; it must be true or false")
         known = ", ".join(EVENT_KINDS)
         _require(
             isinstance(self.event_kinds, list | tuple | set | frozenset),

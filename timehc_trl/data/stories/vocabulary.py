@@ -6,6 +6,7 @@ No wording hints at order ("then", "again", "back"), since an order pair tells t
 
 from dataclasses import dataclass
 
+from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.stories.world import Action
 
 
@@ -19,6 +20,24 @@ class Vocabulary:
     fact_questions: tuple[str, ...]
     belief_questions: tuple[tuple[str, str], ...]
     """The question, and the verb of each mind after the first."""
+
+    def terse(self, settings: StorySettings) -> "Vocabulary":
+        """Just the words that one story needs, so that stories differ only in what happens."""
+        events = {action: wordings[:1] for action, wordings in self.events.items()}
+        return Vocabulary(
+            people=_spread(self.people, settings.people),
+            rooms=_spread(self.rooms, settings.rooms),
+            items=_spread(self.items, settings.objects),
+            containers=_spread(self.containers, settings.furnished_rooms * settings.containers),
+            events=events | {"gather": (events["gather"][0].replace("{everyone}", "Everyone"),)},
+            fact_questions=self.fact_questions[:1],
+            belief_questions=self.belief_questions[:1],
+        )
+
+
+def _spread(words: list[str], count: int) -> list[str]:
+    """From all over the alphabet, so that a reader can tell them apart."""
+    return words[:: len(words) // count][:count]
 
 
 def _words(text: str) -> list[str]:

@@ -28,10 +28,10 @@ class Cast:
     def __init__(self, props: Props, settings: StorySettings, vocabulary: Vocabulary, generator: random.Random) -> None:
         self._vocabulary = vocabulary
         self._random = generator
-        self._items, self.containers = props
-        self._people = generator.sample(vocabulary.people, settings.people)
+        self.items, self.containers = props
+        self.people = generator.sample(vocabulary.people, settings.people)
         self._rooms = generator.sample(vocabulary.rooms, settings.rooms)
-        *others, last = self._people
+        *others, last = self.people
         self._everyone = f"{', '.join(others)} and {last}" if others else last
 
     def sentence(self, event: Event) -> str:
@@ -40,20 +40,20 @@ class Cast:
         wordings = self._vocabulary.events[action]
         return wordings[int(self._random.random() * len(wordings))].format(
             everyone=self._everyone,
-            person=self._people[person],
-            other=self._people[other],
+            person=self.people[person],
+            other=self.people[other],
             room=self._rooms[room],
             where=f" in the {self._rooms[room]}" if action == "place" and len(self._rooms) > 1 else "",
-            item=self._items[item],
+            item=self.items[item],
             container=self.containers[container],
         )
 
     def question(self, item: int, minds: Minds) -> str:
         if not minds:
-            return self._random.choice(self._vocabulary.fact_questions).format(item=self._items[item])
+            return self._random.choice(self._vocabulary.fact_questions).format(item=self.items[item])
         wording, verb = self._random.choice(self._vocabulary.belief_questions)
-        others = "".join(f"{self._people[person]} {verb} " for person in minds[1:])
-        return wording.format(first=self._people[minds[0]], others=others, item=self._items[item])
+        others = "".join(f"{self.people[person]} {verb} " for person in minds[1:])
+        return wording.format(first=self.people[minds[0]], others=others, item=self.items[item])
 
 
 def rules_text(settings: StorySettings, depth: int) -> str:

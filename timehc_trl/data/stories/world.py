@@ -68,13 +68,18 @@ class World:
                     return False
                 self.show(item, container, room)
             case "tell" | "announce":
-                audience = frozenset((person, other)) if action == "tell" else self.people_in[self.room_of[person]]
+                audience = self.audience(event)
                 if len(audience) < 2 or self.belief(item, (person,)) is None:
                     return False
                 self._news[item].append((container, audience, ABSENT, person))
             case "distract":
                 return item in self.place_of
         return True
+
+    def audience(self, talk: Event) -> frozenset[int]:
+        """Who hears it, the speaker included."""
+        private = talk.action == "tell"
+        return frozenset((talk.person, talk.other)) if private else self.people_in[self.room_of[talk.person]]
 
     def show(self, item: int, container: int, room: int, watcher: int = ABSENT) -> None:
         """Put the object in `container` before the eyes of everyone in `room`."""
