@@ -63,6 +63,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--paradigm", type=str.lower, choices=list(PARADIGMS), help="default: the checkpoint's own, else timehc")
     add("--system_prompt", help="replaces the paradigm's; '' sends none")
     add("--modes", nargs="+", help="what the model chooses among, as in training (default: the checkpoint's own)")
+    add(
+        "--mode",
+        type=str.lower,
+        help="start every reply in this mode: intuitive, surface, deliberate or one of --modes",
+    )
     add("--control", help=f"show a twin in the story's place: {', '.join(CONTROLS)} or module:function")
     add("--chat_template_kwargs", type=json_object, metavar="JSON", help="default: the checkpoint's own")
     add("--rescore", metavar="RUN", help="judge the replies stored in RUN again, without a model")

@@ -87,6 +87,8 @@ class RunSettings:
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
     modes: list[dict[str, str]] = field(default_factory=list)
     """The rows of the modes that the model chooses among, if they are not the paradigm's usual ones."""
+    mode: str | None = None
+    """The mode that every reply was started in, if the model had no choice."""
     max_new_tokens: int = 2048
     temperature: float = 0.0
     top_p: float = 1.0

@@ -41,6 +41,7 @@ def evaluate_model(
     paradigm: str | None = None,
     system_prompt: str | None = None,
     modes: Sequence[str | Mode] | None = None,
+    mode: str | None = None,
     control: str | Twin | None = None,
     chat_template_kwargs: Mapping[str, Any] | None = None,
     votes: int = 1,
@@ -84,6 +85,7 @@ def evaluate_model(
         prompter = replace(prompter, chat_template_kwargs=dict(chat_template_kwargs))
     if waits:
         _check_can_wait(subject, prompter.paradigm)
+    opening = "" if mode is None else _opening(mode, subject, prompter.paradigm, waits)
     settings = RunSettings(
         **subject.identity,
         **asdict(sampling),
@@ -91,6 +93,7 @@ def evaluate_model(
         system_prompt=prompter.system_prompt,
         chat_template_kwargs=prompter.chat_template_kwargs,
         modes=prompter.stored_modes,
+        mode=mode,
         votes=votes,
         waits=waits,
         answer_tokens=answer_tokens,
@@ -100,7 +103,7 @@ def evaluate_model(
         examples=len(items),
         examples_fingerprint=fingerprint(items),
     )
-    requests = [Request.about(example, prompter, n=votes) for example in shown.values()]
+    requests = [Request.about(example, prompter, n=votes, prefix=opening) for example in shown.values()]
 
     with ExitStack() as stack:
         folder = None if output_dir is None else stack.enter_context(open_run(output_dir, settings))
@@ -194,6 +197,16 @@ def _check_scaling(votes: int, waits: int, answer_tokens: int | None, sampling: 
         if not waits:
             raise InputError("answer_tokens applies only with waits")
         check_budget(waits, answer_tokens, sampling.max_new_tokens)
+
+
+def _opening(mode: str, subject: Subject, paradigm: Paradigm, waits: int) -> str:
+    if not subject.can_continue:
+        raise InputError("this backend cannot start a reply, which mode needs; use --backend vllm or transformers")
+    if waits:
+        raise InputError("waits start every reply in the deliberate mode already; leave out mode")
+    if mode not in paradigm.modes:
+        raise InputError(f"{paradigm.name} has no mode {mode!r}; it has {', '.join(paradigm.modes) or 'none'}")
+    return paradigm.reply_modes[paradigm.modes.index(mode)].opening
 
 
 def _check_can_wait(subject: Subject, paradigm: Paradigm) -> None:

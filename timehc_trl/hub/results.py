@@ -90,6 +90,7 @@ def _conditions(settings: dict[str, Any], run: FinishedRun) -> str:
         f"temperature {settings['temperature']}" if settings["temperature"] else "greedy",
         f"{settings['votes']} votes" if settings["votes"] > 1 else "",
         f"waits: {settings['waits']}" if settings["waits"] else "",
+        f"started {settings['mode']}" if settings.get("mode") else "",
         f"control: {settings['control']}" if settings["control"] else "",
         f"limited to {settings['limit']} rows" if settings["limit"] else "",
         f"rescored as {settings['parsed_as']}" if settings.get("parsed_as") else "",

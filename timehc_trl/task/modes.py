@@ -39,6 +39,11 @@ class Mode:
         block = f"<{self.tag}> {self.placeholder} </{self.tag}> " if self.tag else ""
         return f"{self.instruction}: {block}<answer> final answer </answer>"
 
+    @property
+    def opening(self) -> str:
+        """How each of its replies starts."""
+        return f"<{self.tag}>\n" if self.tag else "<answer>"
+
     def write(self, answer: str, reasoning: str = "") -> str:
         """The well-formed reply."""
         block = f"<{self.tag}>\n{reasoning}\n</{self.tag}>\n" if self.tag else ""

@@ -13,7 +13,7 @@ def run_table(runs: Sequence[Run]) -> Table:
     rows = []
     for run in runs:
         settings = run.settings
-        how = [run.scaling, f"{run.control} control" if run.control else ""]
+        how = [f"started {run.mode}" if run.mode else "", run.scaling, f"{run.control} control" if run.control else ""]
         if settings:
             decoding = f"temperature {settings.temperature:g}" if settings.temperature else "greedy"
             prompt = settings.paradigm + (f" parsed as {settings.parsed_as}" if settings.parsed_as else "")

@@ -15,10 +15,11 @@ from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.report import summary_tables
 from timehc_trl.evaluation.report.difference_tables import difference_table, gap_table
 from timehc_trl.evaluation.report.example_replies import choose_replies, reply_table
+from timehc_trl.evaluation.report.forced_table import forced_table
 from timehc_trl.evaluation.report.paper_tables import LAYOUTS, paper_table
 from timehc_trl.evaluation.report.provenance import find_cautions, run_table
 from timehc_trl.evaluation.report.runs import Folder, Run, Sources, choose_comparisons, load_runs, on_common_items
-from timehc_trl.evaluation.report.seed_table import seed_table
+from timehc_trl.evaluation.report.seed_table import depth_mode_table, seed_table
 from timehc_trl.evaluation.report.table import Table, one_line
 from timehc_trl.evaluation.report.terminal import MOST_TYPES, print_table
 from timehc_trl.evaluation.report.text_formats import to_csv, to_latex, to_markdown
@@ -33,8 +34,8 @@ if TYPE_CHECKING:
 FILES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
 _BY_SOURCE = ("sources", "question_types", "strict")
 _MAIN_TABLES = ("runs", *(layout.key for layout in LAYOUTS), *_BY_SOURCE, "differences", "controls", "pairs", "scaling")
-_TERMINAL_TABLES = (*_MAIN_TABLES, "seeds", "outcomes")
-TABLES = (*_TERMINAL_TABLES, "modes", "depths", "tasks", "replies")
+_TERMINAL_TABLES = (*_MAIN_TABLES, "forced", "seeds", "outcomes")
+TABLES = (*_TERMINAL_TABLES, "modes", "depths", "depth_modes", "tasks", "replies")
 DEFAULT_REPLIES = 200
 
 _TEXT_FORMATS = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
@@ -120,6 +121,8 @@ class Report:
             difference_table(self._runs, self._baselines, self._focus),
             gap_table(self._runs),
             seed_table(self._runs, self._baselines),
+            forced_table(self._runs),
+            depth_mode_table(self._runs),
             reply_table(self._replies),
         ]
         filled = {table.key: table for table in built if table.sections}

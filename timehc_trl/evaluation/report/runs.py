@@ -38,6 +38,11 @@ class Run:
         return self.settings.control if self.settings else None
 
     @property
+    def mode(self) -> str | None:
+        """The mode that its replies were started in."""
+        return self.settings.mode if self.settings else None
+
+    @property
     def scaling(self) -> str:
         """The test-time scaling that it used, in words, or ""."""
         first = self.scorer.predictions[0]
@@ -93,7 +98,7 @@ def plain_runs_for(run: Run, runs: Sequence[Run]) -> list[Run]:
     """
     if not (wanted := run.settings):
         return []
-    required = _SAME_MODEL_AND_PROMPT + (_SAME_DECODING if run.control else ())
+    required = ("mode", *_SAME_MODEL_AND_PROMPT, *(_SAME_DECODING if run.control else ()))
     distances = {
         other: sum(getattr(other.settings, name) != getattr(wanted, name) for name in _TIE_BREAKERS)
         for other in runs
@@ -107,6 +112,20 @@ def plain_runs_for(run: Run, runs: Sequence[Run]) -> list[Run]:
     return [other for other, distance in distances.items() if distance == min(distances.values())]
 
 
+def in_each_mode(run: Run, runs: Sequence[Run]) -> dict[str | None, Run]:
+    """`run` and those that differ from it only in the mode that replies were started in. None is the model's choice."""
+    same = ("control", *_SAME_MODEL_AND_PROMPT, *_SAME_DECODING)
+    return {
+        other.mode: other
+        for other in (*reversed(runs), run)
+        if other.settings
+        and run.settings
+        and _weights(other.settings) == _weights(run.settings)
+        and all(getattr(other.settings, name) == getattr(run.settings, name) for name in same)
+        and np.array_equal(other.scorer.items, run.scorer.items)
+    }
+
+
 def choose_comparisons(
     runs: Sequence[Run], baselines: Sequence[str], focus: str | None
 ) -> tuple[list[Run], Run | None]:
@@ -116,17 +135,21 @@ def choose_comparisons(
     focused = _named(focus, uncontrolled, "focus") if focus is not None else None
     if focused in chosen:
         raise InputError(f"run {focus!r} cannot be both the focus and a baseline")
-    # Unscaled runs come first, as the paper's Δ rows are between those.
-    others = sorted((run for run in uncontrolled if run is not focused), key=lambda run: bool(run.scaling))
+    # Unscaled runs in which the model chose its mode come first, as the paper's Δ rows are between those.
+    others = sorted((run for run in uncontrolled if run is not focused), key=_is_steered)
     if not chosen and others:
         chosen = [next((run for run in others if "backbone" in run.name.casefold()), others[0])]
     rest = [run for run in others if run not in chosen]
     if not focused and rest:
-        focused = max(reversed(rest), key=lambda run: (not run.scaling, "timehc" in run.name.casefold()))
+        focused = max(reversed(rest), key=lambda run: (not _is_steered(run), "timehc" in run.name.casefold()))
     if not baselines:
         system2 = [run for run in rest if run.settings and run.settings.paradigm == "system2" and not run.scaling]
         chosen += [run for run in system2 if run is not focused][:1]
     return chosen, focused
+
+
+def _is_steered(run: Run) -> bool:
+    return bool(run.scaling or run.mode)
 
 
 def _named(name: str, runs: Sequence[Run], role: str) -> Run:

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from timehc_trl.evaluation.intervals import Codes, accuracy_interval, difference_interval, seed_interval
 from timehc_trl.evaluation.report.difference_tables import GAPS, SIGNIFICANT_NOTE, correct_on, difference_number
-from timehc_trl.evaluation.report.runs import Run, plain_runs_for
+from timehc_trl.evaluation.report.forced_table import GAIN, parts_of
+from timehc_trl.evaluation.report.runs import Run, in_each_mode, plain_runs_for
 from timehc_trl.evaluation.report.summary_tables import ALL
 from timehc_trl.evaluation.report.table import Cell, Number, Row, Section, Table
+from timehc_trl.evaluation.scores import Scores, reply_forms
 
 _SEED = re.compile(r"(?:^|[-_/ ])seed[-_ ]?(\d{1,20})(?=$|[-_/ ])", re.IGNORECASE)
 
@@ -45,9 +47,10 @@ def seed_table(runs: Sequence[Run], baselines: Sequence[Run]) -> Table:
     for run in runs:
         if not (found := _SEED.search(run.name)):
             continue
-        name = (run.name[: found.start()] + run.name[found.end() :]).strip("-_/ ") or "All runs"
+        name = _without_seed(run.name)
         for measure, outcomes in _measures(run, runs):
-            group = measures[measure].setdefault(name, _Group(name, bool(run.control), False, {}))
+            is_gap = bool(run.control) or measure.startswith(f"{GAIN}: ")
+            group = measures[measure].setdefault(name, _Group(name, is_gap, False, {}))
             group.by_seed[int(found[1])] = outcomes
             group.is_baseline |= run in baselines
     sections = []
@@ -62,17 +65,54 @@ def seed_table(runs: Sequence[Run], baselines: Sequence[Run]) -> Table:
     return Table("seeds", "Means over seeds", "Runs", ["n", "Each seed", "Mean", "Minus", "Difference"], sections, note)
 
 
+def depth_mode_table(runs: Sequence[Run]) -> Table:
+    """How each depth was answered. Runs that `seed_table` would pool are averaged."""
+    groups: dict[tuple[str, bytes], list[Run]] = defaultdict(list)
+    for run in (run for run in runs if len(run.scorer.depths) > 1):
+        groups[_without_seed(run.name), run.scorer.items.tobytes()].append(run)
+    forms = reply_forms(form for run in runs for form in run.scorer.summary["overall"]["modes"])
+
+    def cells(seeds: list[Scores]) -> list[Cell]:
+        pairs = [each["pairs"]["accuracy"] for each in seeds if "pairs" in each]
+        tokens = [each["mean_tokens"] for each in seeds if each["mean_tokens"] is not None]
+        return [
+            Number(fmean(each["accuracy"] for each in seeds)),
+            Number(fmean(pairs)) if pairs else None,
+            *(Number(fmean(each["modes"].get(form, 0) for each in seeds)) for form in forms),
+            Number(fmean(tokens), "mean") if tokens else None,
+        ]
+
+    sections = [
+        Section(
+            f"{name}, mean of {len(group)} seeds" if len(group) > 1 else group[0].name,
+            [
+                Row(f"Depth {depth}", cells([run.scorer.summary["by_depth"][str(depth)] for run in group]))
+                for depth in group[0].scorer.depths
+            ],
+        )
+        for (name, _), group in groups.items()
+    ]
+    columns = ["Accuracy", "Pairs right", *(form.capitalize() for form in forms), "Mean tokens"]
+    return Table("depth_modes", "Modes and tokens by depth", "Depth", columns, sections, "Percent, but for the tokens.")
+
+
+def _without_seed(name: str) -> str:
+    return _SEED.sub("", name, count=1).strip("-_/ ") or "All runs"
+
+
 def _measures(run: Run, runs: Sequence[Run]) -> Iterator[tuple[str, _Outcomes]]:
     scorer, values, prefix = run.scorer, run.scorer.correct, ""
     if run.control:
         if len(plain := plain_runs_for(run, runs)) != 1:
             return
         values, prefix = correct_on(plain[0], run) - values, f"{GAPS.get(run.control, 'Gap')}: "
-    parts = scorer.sources | ({ALL: scorer.all_rows} if len(scorer.sources) > 1 else {})
-    if not run.control and len(scorer.depths) > 1:
-        parts |= {f"Depth {depth}": rows for depth, rows in scorer.depths.items()}
-    for part, rows in parts.items():
-        yield prefix + part, _Outcomes(values[rows], scorer.stories[rows], scorer.items[rows].tobytes())
+    measured = {prefix: values}
+    if run.mode == "deliberate" and not run.control and (at_once := in_each_mode(run, runs).get("intuitive")):
+        measured[f"{GAIN}: "] = values - at_once.scorer.correct
+    parts = {part: rows for part, rows in parts_of(scorer).items() if not run.control or part in (*scorer.sources, ALL)}
+    for prefix, values in measured.items():
+        for part, rows in parts.items():
+            yield prefix + part, _Outcomes(values[rows], scorer.stories[rows], scorer.items[rows].tobytes())
     both_right, stories = scorer.pair_outcomes(scorer.all_rows)
     if len(both_right) and not run.control:
         yield "Order pairs", _Outcomes(both_right, stories, scorer.items.tobytes())
