@@ -27,6 +27,7 @@ from timehc_trl.training.checkpoint_files import INCOMPLETE_FILE
 from timehc_trl.training.divergence import DivergenceGuard
 from timehc_trl.training.plan import Plan
 from timehc_trl.training.policy import precision_warning, strict_loading
+from timehc_trl.training.run_log import install_log
 from timehc_trl.training.run_record import RUN_FILE
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ class DurableTrainer(Trainer):
             self.accelerator.unwrap_model(reference, keep_torch_compile=False).load_state_dict(model.state_dict())
         self._guard = DivergenceGuard()
         self.add_callback(self._guard)
+        install_log(self)
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As `Trainer.train`. True resumes from the newest complete checkpoint, or starts if there is none yet."""
