@@ -11,6 +11,8 @@ from timehc_trl.errors import InputError
 
 COMMANDS = {
     "check": "try a recipe on this machine: does it fit, is it correct, how fast is it",
+    "demo": "teach a small model to think, from scratch, in minutes on a CPU",
+    "init": "make a small model with random weights",
     "train": "train with GRPO or SFT",
     "data": "prepare the benchmarks, generate stories, or convert or audit your own file",
     "traces": "collect and filter a teacher's reasoning",

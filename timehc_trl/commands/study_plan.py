@@ -13,6 +13,7 @@ from timehc_trl.errors import InputError
 _KEYS = ("output_dir", "seeds", "accelerate_config", "shared", "data", "models", "evaluations", "report")
 _DATA_COMMANDS = {"data prepare": "output_dir", "data generate": "output_file", "traces": "output_file"}
 _TRAIN_COMMANDS = ("train grpo", "train sft")
+_MODEL_COMMANDS = ("init", *_TRAIN_COMMANDS)
 _NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
 
 
@@ -68,10 +69,11 @@ def plan_study(study: Mapping[str, Any], folder: Path) -> list[Stage]:
     for name, entry in models.items():
         subjects = {name: entry}
         if "command" in entry:
-            command, subjects = _command(name, entry, _TRAIN_COMMANDS), {}
+            command, subjects = _command(name, entry, _MODEL_COMMANDS), {}
             for seed in (seeds := _seeds(name, entry.pop("seeds", study.get("seeds", [42])))):
                 output = folder / "models" / f"{name}-seed{seed}"
-                own = {"output_dir": str(output), "seed": seed, "resume_from_checkpoint": True}
+                rerun = "overwrite" if command == "init" else "resume_from_checkpoint"
+                own = {"output_dir": str(output), "seed": seed, rerun: True}
                 stages.append(Stage(command, _flags(name, entry, paths | trained.setdefault(seed, {}), **own), output))
                 trained[seed][name], subjects[output.name] = output, {"model_name_or_path": str(output)}
             if len(seeds) == 1:

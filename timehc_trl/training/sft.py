@@ -18,10 +18,11 @@ from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import get_paradigm
 from timehc_trl.training.checkpoints import DurableTrainer, publisher
 from timehc_trl.training.corpus import Corpus
+from timehc_trl.training.muon import MuonWithAdamW
 from timehc_trl.training.plan import Plan, make_plan
 from timehc_trl.training.policy import model_for_trl
 from timehc_trl.training.run_config import RunConfig, new_default
-from timehc_trl.training.targets import check_modes, encode_pairs, end_of_turn
+from timehc_trl.training.targets import check_modes, encode_pairs, end_of_turn, parse_mode_mix
 
 _default = partial(new_default, SFTConfig)
 
@@ -31,7 +32,8 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     """An `SFTConfig` with the paper's settings as defaults."""
 
     paradigm: str = field(
-        default="direct_sft", metadata={"help": "direct_sft or long_thought_sft; with format_only, any paradigm."}
+        default="direct_sft",
+        metadata={"help": "direct_sft or long_thought_sft; with format_only or mode_mix, any paradigm."},
     )
     format_only: bool = field(
         default=False, metadata={"help": "Teach the paradigm's tags and not the task: answers are drawn at random."}
@@ -43,6 +45,16 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
         default=None, kw_only=True, metadata={"help": 'The template\'s own switches, as in {"enable_thinking": false}.'}
     )
     _VALID_DICT_FIELDS = (*SFTConfig._VALID_DICT_FIELDS, "chat_template_kwargs")
+    mode_mix: list[str] | None = field(
+        default=None,
+        kw_only=True,
+        metadata={"help": "Teach the task in these modes, by weight, as in intuitive=3 surface=1 deliberate=4."},
+    )
+    muon_learning_rate: float | None = field(
+        default=None,
+        kw_only=True,
+        metadata={"help": "Train the hidden matrices with Muon at this rate, and the rest with AdamW."},
+    )
 
     # From the paper.
     learning_rate: float = _default("learning_rate", 5e-5)
@@ -53,7 +65,10 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
     warmup_steps: float = _default("warmup_steps", 0.1)
 
     def __post_init__(self) -> None:
-        get_paradigm(self.paradigm, None if self.format_only else "sft")
+        get_paradigm(self.paradigm, None if self.format_only or self.mode_mix else "sft")
+        if self.format_only and self.mode_mix:
+            raise InputError("format_only teaches the tags alone, and mode_mix the task too; keep one")
+        parse_mode_mix(self.mode_mix or (), self.prompter.paradigm)
         check_modes(self.format_modes, self.prompter.paradigm)
         for name in ("assistant_only_loss", "chat_template_path", "eos_token"):
             if getattr(self, name):
@@ -61,6 +76,9 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
                     f"{name} does not apply: the tokenizer's own template is used, and replies are labelled"
                 )
         super().__post_init__()
+        sharded = self.deepspeed_plugin is not None or self.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true"
+        if self.muon_learning_rate and sharded:
+            raise InputError("Muon needs whole matrices, so muon_learning_rate cannot run under DeepSpeed or FSDP")
 
 
 class TimeHCSFTTrainer(DurableTrainer, SFTTrainer):
@@ -101,6 +119,11 @@ class TimeHCSFTTrainer(DurableTrainer, SFTTrainer):
         ends = [ends] if isinstance(ends, int) else ends or []
         if (end := end_of_turn(codec.tokenizer)) not in ends:
             self.model.generation_config.eos_token_id = [*ends, end]
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        if self.args.muon_learning_rate and self.optimizer is None:
+            self.optimizer: Any = MuonWithAdamW(self.model, self.args)
+        return super().create_optimizer(*args, **kwargs)
 
 
 def plan_sft(

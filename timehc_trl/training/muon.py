@@ -1,0 +1,63 @@
+"""Muon for a model's hidden matrices and AdamW for the rest, as the one optimizer that `Trainer` expects."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from timehc_trl.replacing import replacing
+
+_MOMENTUM = 0.95
+# The quintic Newton-Schulz iteration of `torch.optim.Muon`.
+_COEFFICIENTS, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+
+
+class MuonWithAdamW(torch.optim.AdamW):
+    """It takes `torch.optim.Muon`'s step, but in fp32 and for all matrices of one shape at once.
+
+    Torch's own goes matrix by matrix in bf16, which most CPUs emulate.
+    """
+
+    def __init__(self, model: Any, args: Any) -> None:
+        ends = {id(each.weight) for each in (model.get_input_embeddings(), model.get_output_embeddings())}
+        matrices: list[torch.Tensor] = []
+        rest: list[torch.Tensor] = []
+        for parameter in (each for each in model.parameters() if each.requires_grad):
+            (matrices if parameter.ndim == 2 and id(parameter) not in ends else rest).append(parameter)
+        groups = [
+            {"params": rest, "weight_decay": 0.0},
+            {"params": matrices, "weight_decay": args.weight_decay, "lr": args.muon_learning_rate},
+        ]
+        super().__init__(groups, args.learning_rate, (args.adam_beta1, args.adam_beta2), args.adam_epsilon, fused=True)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        adam, muon = self.param_groups
+        with replacing(self, param_groups=[adam]):
+            super().step()
+        by_shape = defaultdict(list)
+        for matrix in (each for each in muon["params"] if each.grad is not None):
+            by_shape[matrix.shape].append(matrix)
+        for (rows, columns), matrices in by_shape.items():
+            updates = _orthogonal(torch.stack([self._with_momentum(matrix) for matrix in matrices]))
+            for matrix, update in zip(matrices, updates, strict=True):
+                matrix.mul_(1 - muon["lr"] * muon["weight_decay"])
+                matrix.sub_(update, alpha=muon["lr"] * max(1, rows / columns) ** 0.5)
+
+    def _with_momentum(self, matrix: Any) -> torch.Tensor:
+        if not self.state[matrix]:
+            # AdamW looks for a step in each state that it loads.
+            self.state[matrix].update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
+        return matrix.grad.lerp(self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+
+
+def _orthogonal(matrices: torch.Tensor) -> torch.Tensor:
+    """The same singular vectors, with singular values near 1."""
+    if matrices.size(1) > matrices.size(2):
+        return _orthogonal(matrices.mT).mT
+    a, b, c = _COEFFICIENTS
+    result = matrices.float() / matrices.float().norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(_ITERATIONS):
+        gram = result @ result.mT
+        result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), result, beta=a)
+    return result
