@@ -13,7 +13,7 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/accelerate launch --config_file accelerate_configs/single_gpu.yaml recipes/timehc_grpo.py $(ARGS)
+	$(BIN)/timehc demo $(ARGS)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)

@@ -117,7 +117,7 @@ def test_jobs_run_side_by_side_but_never_before_their_inputs(started, monkeypatc
     assert (len(ended), early) == (10, [])
 
 
-@pytest.mark.parametrize(("name", "trainings"), [("paper", 6), ("cpu", 20)])
+@pytest.mark.parametrize(("name", "trainings"), [("paper", 6), ("cpu", 20), ("testbed", 20)])
 def test_the_shipped_studies_plan(name, trainings, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     main(["study", f"studies/{name}", "--dry_run", "--output_dir", str(tmp_path)])

@@ -33,7 +33,8 @@ def workspace(tmp_path, monkeypatch, tiny_model):
     return tmp_path
 
 
-@pytest.mark.parametrize("name", [name for name in recipe_names() if name != "quickstart"])
+# The test bed's need its stories, and test_demo.py trains them.
+@pytest.mark.parametrize("name", [name for name in recipe_names() if not name.startswith(("quickstart", "testbed/"))])
 def test_every_recipe_trains_a_tiny_model_for_two_steps(workspace, tiny_model, name):
     recipe = yaml.safe_load(find_recipe(name).read_bytes())
     trainer, flags = ("sft", QUICK) if "sft" in recipe["paradigm"] else ("grpo", QUICK_GRPO)
