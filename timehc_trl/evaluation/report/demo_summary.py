@@ -30,17 +30,18 @@ def print_demo(before: Evaluation, after: Evaluation, at_once: Evaluation, think
         _row(label, run, lambda scores: scores["modes"]["deliberate"])
         for label, run in (("Before RL", before), ("After RL", after))
     ]
-    columns = [*(f"Depth {depth}" for depth in after.summary["by_depth"]), "All"]
+    columns = [*(f"Depth {depth}" for depth in after.summary["by_depth"]), "All", "95% interval"]
     sections = [Section("Right answers", right), Section("Replies that think", thinks)]
     title = f"{len(after.predictions):,} questions on unseen stories, in percent"
-    note = "Depth 0 asks for a fact, 1 for a belief, and 2 for a belief about a belief. The intervals are 95%."
+    note = "Depth 0 asks for a fact, 1 for a belief, and 2 for a belief about a belief."
     print_table(Table("demo", title, "", columns, sections, note), Console())
 
 
-def _row(label: str, run: Evaluation, figure: Callable[[Scores], float]) -> Row:
-    return Row(label, [Number(figure(part)) for part in (*run.summary["by_depth"].values(), run.summary["overall"])])
+def _row(label: str, run: Evaluation, figure: Callable[[Scores], float], interval: str = "") -> Row:
+    parts = (*run.summary["by_depth"].values(), run.summary["overall"])
+    return Row(label, [*(Number(figure(part)) for part in parts), interval])
 
 
 def _accuracy(label: str, run: Evaluation) -> Row:
-    by_depth = _row(label, run, lambda scores: scores["accuracy"]).cells[:-1]
-    return Row(label, [*by_depth, Number(run.accuracy, interval=run.summary["overall"]["interval"])])
+    interval = Number(run.accuracy, interval=run.summary["overall"]["interval"]).detail
+    return _row(label, run, lambda scores: scores["accuracy"], interval)
