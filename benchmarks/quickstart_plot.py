@@ -1,4 +1,4 @@
-"""Draw the README's plot from a finished run.
+"""Draw the quickstart's plot from a finished run.
 
 python benchmarks/quickstart_plot.py outputs/quickstart docs/quickstart.svg
 """

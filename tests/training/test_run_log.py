@@ -45,3 +45,16 @@ def test_a_resumed_run_holds_each_step_once(tiny_model, tmp_path, capsys):
     assert [(row["step"], row["loss"]) for row in stored(tmp_path)[:-1]] == [
         (row["step"], row["loss"]) for row in first
     ]
+
+
+def test_an_overwritten_run_keeps_its_log_until_it_is_replaced(tiny_model, tmp_path):
+    old, new = (
+        sft(tiny_model, tmp_path, STORIES, logging_steps=1, max_steps=steps, overwrite_output_dir=True)
+        for steps in (1, 2)
+    )
+    old.train()
+    old.save_model()
+    new.train()
+    assert stored(tmp_path) == old.state.log_history
+    new.save_model()
+    assert stored(tmp_path) == new.state.log_history

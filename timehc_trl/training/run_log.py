@@ -88,19 +88,16 @@ class _MetricsFile(TrainerCallback):
     """`trainer_state.json` has the same rows, but is written only with a checkpoint."""
 
     def __init__(self) -> None:
-        self._file: Path | None = None
+        self._written: int | None = None
+        """How many rows the file has. None before training, when the folder may hold another run."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if state.is_world_process_zero:
-            self._file = Path(args.output_dir) / METRICS_FILE
-            # A resumed run takes the steps after its checkpoint again, so their rows go.
-            self._file.write_text("".join(map(_line, state.log_history)), encoding="utf-8")
+        self._written = 0
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if self._file:
-            with self._file.open("a", encoding="utf-8") as file:
-                file.write(_line(state.log_history[-1]))
-
-
-def _line(row: Mapping[str, Any]) -> str:
-    return json.dumps(row, default=str) + "\n"
+        if self._written is None or not state.is_world_process_zero:
+            return
+        # A resumed run starts the file anew from its checkpoint's history, since it takes the later steps again.
+        with Path(args.output_dir, METRICS_FILE).open("a" if self._written else "w", encoding="utf-8") as file:
+            file.writelines(json.dumps(row, default=str) + "\n" for row in state.log_history[self._written :])
+        self._written = len(state.log_history)
