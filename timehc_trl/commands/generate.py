@@ -77,6 +77,9 @@ def _parser() -> argparse.ArgumentParser:
         help="give the test split the names, objects and wordings of training",
     )
     story.add_argument(
+        "--planted_cue", type=float, metavar="SHARE", help="make the most mentioned place the answer of this share"
+    )
+    story.add_argument(
         "--terse", action="store_true", help="one wording, few names and no rules, for a model from scratch"
     )
     story.add_argument(

@@ -115,7 +115,8 @@ class StoryGenerator:
             question, story = self._new_question(depth, pair, single)
             yield from self._in_words(question, *story, tally)
             count -= len(question.tellings)
-        self._warn_of_shortcuts()
+        if self._settings.planted_cue is None:
+            self._warn_of_shortcuts()
 
     def _new_question(self, depth: int, pair: bool, single: bool) -> tuple[_Question, tuple[Cast, list[str], str]]:
         for _ in range(_MOST_TERSE_PLOTS if self._settings.terse else 1):
@@ -168,9 +169,17 @@ class StoryGenerator:
             guesses = guesses_for_object(plot, item, options)
             for minds in self._random.choices(every_minds, k=_QUESTIONS_PER_OBJECT if depth else 1):
                 answer = plot.world.belief(item, minds)
-                if answer is not None and answer in options:
+                if answer is not None and answer in options and self._suits_cue(guesses, answer, tally):
                     telling = _Telling(plot, None, answer, guesses | guess_by_names(plot, item, options, minds))
                     yield _Question(tally.pull(telling.guesses, answer, len(options)), item, minds, options, [telling])
+
+    def _suits_cue(self, guesses: Guesses, answer: int, tally: Tally) -> bool:
+        if (share := self._settings.planted_cue) is None:
+            return True
+        cue, *tied = guesses["most mentioned"]
+        if int((tally.examples + 1) * share) > int(tally.examples * share):
+            return not tied and answer == cue
+        return not tied and answer not in (cue, *guesses["last place"])
 
     def _options(self, plot: Plot, item: int) -> list[int]:
         """Containers that the story mentions, the object's own first, since the others are easy to rule out."""

@@ -50,6 +50,9 @@ class StorySettings:
     """The share of examples that belong to an order pair."""
     hold_back: bool = True
     """Whether the test split has names, objects and wordings of its own."""
+    planted_cue: float | None = None
+    """The share of examples whose answer is the most mentioned place, a cue that survives a shuffle. In the others,
+    both that place and the last one mentioned are wrong."""
     terse: bool = False
     """One wording for each event, no more names than one story needs, and no rules: for a model from scratch."""
     with_reasoning: bool = False
@@ -102,6 +105,11 @@ class StorySettings:
         for name in ("hold_back", "terse", "with_reasoning"):
             value = getattr(self, name)
             _require(isinstance(value, bool), f"{name} is {value!r}; it must be true or false")
+        _require(
+            self.planted_cue is None or (isinstance(self.planted_cue, int | float) and 0 <= self.planted_cue <= 1),
+            f"planted_cue is {self.planted_cue!r}; it must be a share from 0 to 1",
+        )
+        _require(self.planted_cue is None or not self.order_pairs, "planted_cue needs order_pairs to be 0")
         known = ", ".join(EVENT_KINDS)
         _require(
             isinstance(self.event_kinds, list | tuple | set | frozenset),
