@@ -20,8 +20,11 @@ def main(argv: list[str]) -> None:
     examples = load_examples(args.dataset_name, columns=parse_columns(args.columns))
 
     from timehc_trl.training.scratch_model import ModelSize, scratch_model
+    from timehc_trl.training.word_tokenizer import UNMARKED_TEMPLATE
 
     model, tokenizer = scratch_model(examples, ModelSize(**{name: getattr(args, name) for name in _SIZE}), args.seed)
+    if args.no_reply_marker:
+        tokenizer.chat_template = UNMARKED_TEMPLATE
     try:
         tokenizer.save_pretrained(folder)
         model.save_pretrained(folder)
@@ -50,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--columns", nargs="+", metavar="FIELD=COLUMN", help="your file's names, as in story=context")
     add("--seed", type=int, default=0, help="the same seed gives the same weights (default: 0)")
     add("--overwrite", action="store_true", help="replace a model that this command wrote")
+    add("--no_reply_marker", action="store_true", help="put no token between a question and its reply")
     for name, default in _SIZE.items():
         add(f"--{name}", type=int, default=default, help=f"as in LlamaConfig (default: {default})")
     return parser

@@ -14,6 +14,11 @@ CHAT_TEMPLATE = (
     "{% if message.role == 'assistant' %}{{ eos_token }}{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
+UNMARKED_TEMPLATE = (
+    "{% for message in messages %}{% if message.role == 'assistant' %}{{ message.content }}{{ eos_token }}"
+    "{% else %}<|{{ message.role }}|>{{ message.content }}{% endif %}{% endfor %}"
+)
+"""Where SFT draws modes at random, a marker's position never learns to read the question, so no choice can start."""
 
 # A tag takes the line breaks beside it, so a mode's opening is one token. A word takes the space before it.
 _TAG = r"\n?<[^<>\n]+>\n?"
