@@ -22,8 +22,8 @@ shared:
     model_name_or_path: $start
     dataset_name: $train
     paradigm: hc
-    max_steps: 80
-    learning_rate: 2.0e-4
+    max_steps: 120
+    learning_rate: 8.0e-4
   scored: &scored
     dataset_name: $test
     backend: transformers
