@@ -143,7 +143,7 @@ def test_a_model_with_one_seed_starts_every_seed_of_another(started, capsys):
         ("  warm:", "  ../warm:", "must start with a letter"),
         ("  warm:", "  hc:", "sets hc twice"),
         ("evaluations:", "evaluation:", "did you mean evaluations?"),
-        ("train sft", "sft", "one of: train grpo, train sft"),
+        ("train sft", "sft", "one of: init, train grpo, train sft"),
     ],
 )
 def test_a_mistake_is_named_before_any_stage_starts(started, capsys, old, new, cause):

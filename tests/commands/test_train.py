@@ -40,6 +40,8 @@ def test_every_recipe_trains_a_tiny_model_for_two_steps(workspace, tiny_model, n
     trainer, flags = ("sft", QUICK) if "sft" in recipe["paradigm"] else ("grpo", QUICK_GRPO)
     if recipe.get("format_warmup_steps"):
         flags = [*flags, "--format_warmup_steps", "1"]
+    if recipe.get("mode_choice"):
+        flags = [*flags, "--num_generations", "6"]
     data = ["--dataset_name", "data", "--max_length", "500"] if trainer == "sft" else ["--dataset_name", "data"]
     main(["train", trainer, "--config", name, "--model_name_or_path", tiny_model, *data, *flags])
     folder = Path(recipe["output_dir"])

@@ -4,8 +4,9 @@ import signal
 from unittest.mock import patch
 
 import pytest
-from tests.training.test_durable import same_weights, trainer_in
 from transformers import Trainer
+
+from tests.training.test_checkpoints import same_weights, trainer_in
 
 pytestmark = pytest.mark.slow
 

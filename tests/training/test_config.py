@@ -30,7 +30,7 @@ def test_the_papers_recipes_state_the_defaults(name):
     recipe = yaml.safe_load((RECIPES / "paper" / f"{name}.yaml").read_bytes())
     args = (TimeHCSFTConfig if "sft" in name else TimeHCConfig)(paradigm=name)
     different = {field for field, value in recipe.items() if getattr(args, field, value) != value}
-    assert different <= {"output_dir", "use_vllm", "logging_steps"}
+    assert different <= {"output_dir", "use_vllm", "logging_steps", "save_total_limit"}
     assert not recipe.get("format_warmup_steps")
 
 

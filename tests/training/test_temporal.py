@@ -1,23 +1,34 @@
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import pytest
 import torch
 
-from tests.training.scripting import RIGHT, SLOPPY_RIGHT, SLOPPY_WRONG, WRONG, Script, config, group, story
-from timehc_trl import TimeHCTrainer
+from tests.training.scripting import RIGHT, SLOPPY_RIGHT, SLOPPY_WRONG, WRONG, config, group, story
+from timehc_trl import Step, accuracy_reward, format_reward
+from timehc_trl.task.judging import judge
+from timehc_trl.training.grpo.advantages import BONUS, advantages, twins_that_matter
+from timehc_trl.training.grpo.monitor import step_metrics
 
 MAKE_UPS = [list(each) for each in combinations_with_replacement([RIGHT, SLOPPY_RIGHT, WRONG, SLOPPY_WRONG], 8)]
+REPLIES = [[judge(reply, "box") for reply in replies] for replies in MAKE_UPS]
+REWARDS = {
+    "format_reward": torch.tensor([format_reward(replies) for replies in MAKE_UPS]),
+    "accuracy_reward": torch.tensor([accuracy_reward(replies, ["box"] * 8) for replies in MAKE_UPS]),
+}
 
 
-def step(model, folder, twin_right, **settings):
-    """One scored batch of all 165 make-ups of a group, without a forward pass."""
-    script = Script([(story(f"N{at}."), replies, group(twin_right)) for at, replies in enumerate(MAKE_UPS)])
-    args = config(folder, prompts_per_step=len(MAKE_UPS), beta=0.0, system_prompt="", **settings)
-    trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples)
-    trainer.model.train()
-    with script.playing():
-        batch = trainer._generate_and_score_completions([row for row in trainer.train_dataset for _ in range(8)])
-    return batch["advantages"], {name: values[0] for name, values in trainer._metrics["train"].items()}
+def step(folder, twin_right, **settings):
+    """The advantages and the log of one step with all 165 make-ups of a group."""
+    args, examples = config(folder, **settings), [story("Ann")] * len(MAKE_UPS)
+    bonus = (
+        {BONUS: torch.zeros(len(MAKE_UPS), 8)} if (args.paradigm, args.temporal_mode) == ("timehc", "reward") else {}
+    )
+    made = Step(examples, REPLIES, REWARDS | bonus, examples, [[]] * len(MAKE_UPS))
+    asked = twins_that_matter(made, args) if args.twins == "when_needed" else examples
+    twin = [judge(reply, "box") for reply in group(twin_right)]
+    made = replace(made, twin_replies=[twin if ask else [] for ask in asked])
+    return advantages(made, args), step_metrics(made, advantages(made, args), args, made)
 
 
 @pytest.mark.parametrize(
@@ -35,14 +46,14 @@ def step(model, folder, twin_right, **settings):
     ],
     ids=str,
 )
-def test_when_needed_gives_the_advantages_of_always_for_all_165_make_ups(tiny_model, tmp_path, settings, twins_needed):
+def test_when_needed_gives_the_advantages_of_always_for_all_165_make_ups(tmp_path, settings, twins_needed):
     assert len(MAKE_UPS) == 165
     scale = {name: value for name, value in settings.items() if not name.startswith("temporal")}
-    unpaid, _ = step(tiny_model, tmp_path, 0, paradigm="hc", **scale)
+    unpaid, _ = step(tmp_path, 0, paradigm="hc", **scale)
     # A twin that is always wrong opens every gate that can open, and one that is always right shuts what can shut.
     for twin_right in (0, 8):
-        always, logged = step(tiny_model, tmp_path, twin_right, **settings)
-        needed, needed_log = step(tiny_model, tmp_path, twin_right, twins="when_needed", **settings)
+        always, logged = step(tmp_path, twin_right, **settings)
+        needed, needed_log = step(tmp_path, twin_right, twins="when_needed", **settings)
         torch.testing.assert_close(needed, always, atol=1e-3, rtol=0)
         assert needed_log["temporal/twins_skipped"] == pytest.approx(1 - twins_needed / 165)
         assert logged["temporal/advantage_shift"] == pytest.approx((always - unpaid).abs().max().item(), abs=1e-3)
