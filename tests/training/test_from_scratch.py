@@ -61,6 +61,14 @@ def test_an_opening_is_one_token_and_so_is_a_common_clause(blank):
     assert len(tokenizer.encode("\nAdam left the kitchen. Adam away: bag.")) == 3
 
 
+def test_without_a_marker_the_reply_follows_the_question(blank, stories, tmp_path):
+    turns = [{"role": "user", "content": "Where?"}, {"role": "assistant", "content": "Here."}]
+    marked, bare = map(AutoTokenizer.from_pretrained, (blank, init(stories, tmp_path, "--no_reply_marker")))
+    assert marked.apply_chat_template(turns[:1], add_generation_prompt=True, tokenize=False).endswith("<|assistant|>")
+    assert bare.apply_chat_template(turns[:1], add_generation_prompt=True, tokenize=False) == "<|user|>Where?"
+    assert bare.apply_chat_template(turns, tokenize=False) == "<|user|>Where?Here.<|end|>"
+
+
 def test_the_seed_decides_the_weights(blank, stories, tmp_path):
     first = (blank / "model.safetensors").read_bytes()
     assert (init(stories, tmp_path, "--seed", "1") / "model.safetensors").read_bytes() != first

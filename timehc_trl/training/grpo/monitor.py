@@ -109,8 +109,8 @@ def _explain(symptom: str, step: Mapping[str, float]) -> str:
     if symptom == "idle_bonus":
         return (
             "the temporal bonus has moved no advantage. As a reward it cancels in a group that is all well formed, "
-            "so the update is that of paradigm hc. `twins: when_needed` saves the twins' cost; "
-            "`temporal_mode: advantage` makes the bonus count wherever the gate passes in a mixed group."
+            "so the update is that of paradigm hc. `temporal_mode: disagree` does not cancel, and with the bonus "
+            "`twins: when_needed` keeps the twins' cost low."
         )
     if step["accuracy"] > 0.9:
         cause = "The model solves these questions already; use harder ones."
