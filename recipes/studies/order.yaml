@@ -34,10 +34,11 @@ shared:
     backend: transformers
     max_new_tokens: 5
     batch_size: 250
-    models: [start, hc, no_bonus, timehc, advantage, discount, disagree, relabelled, dynamic]
+    models: [start, hc, no_bonus, timehc, advantage, discount, disagree, relabelled]
 
 data:
   train: {<<: *stories, count: 4000, planted_cue: 0.9}
+  plain: {<<: *stories, count: 4000}
   pairs: {<<: *stories, count: 1600, order_pairs: 1}
   right: {<<: *stories, count: 500, planted_cue: 1, split: test}
   wrong: {<<: *stories, count: 500, planted_cue: 0, split: test}
@@ -45,7 +46,7 @@ data:
 
 models:
   blank: {command: init, dataset_name: $train}
-  start:
+  start: &start
     command: train sft
     config: testbed/start
     model_name_or_path: $blank
@@ -62,12 +63,22 @@ models:
   disagree: {<<: *arm, temporal_mode: disagree}
   # The one arm with other data: two orders of each story, each with its own label, and no cue.
   relabelled: {<<: *arm, paradigm: hc, dataset_name: $pairs}
-  dynamic: {<<: *arm, paradigm: hc, sampling_rounds: 3}
+  # Trained with no planted cue.
+  plain_start: {<<: *start, dataset_name: $plain}
+  plain_hc: {<<: *arm, model_name_or_path: $plain_start, dataset_name: $plain, paradigm: hc}
+  plain_disagree: {<<: *arm, model_name_or_path: $plain_start, dataset_name: $plain, temporal_mode: disagree}
+  # After longer SFT, two groups in three have equal rewards.
+  sure_start: {<<: *start, max_steps: 100}
+  sure_hc: &sure {<<: *arm, model_name_or_path: $sure_start, paradigm: hc, learning_rate: 3.0e-4}
+  sure_dynamic: {<<: *sure, sampling_rounds: 4}
+  sure_longer: {<<: *sure, max_steps: 220}
 
 evaluations:
   cue_wrong: {<<: *scored, dataset_name: $wrong}
   cue_right: {<<: *scored, dataset_name: $right}
   no_cue: {<<: *scored, dataset_name: $uncued}
+  plain: {<<: *scored, dataset_name: $uncued, models: [plain_start, plain_hc, plain_disagree]}
+  sure: {<<: *scored, dataset_name: $wrong, models: [sure_start, sure_hc, sure_dynamic, sure_longer]}
 
 report:
   baseline: [hc-seed1-cue_wrong, hc-seed1-cue_right, hc-seed1-no_cue]

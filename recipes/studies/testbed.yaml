@@ -1,4 +1,4 @@
-# A bench on which thinking pays, for a CPU. docs/testbed.md has what came out, and `timehc demo` runs one arm of it.
+# A bench on which thinking pays, for a CPU. docs/testbed.md has what came out.
 output_dir: outputs/testbed
 seeds: [1, 2, 3, 4, 5]
 

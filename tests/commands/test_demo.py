@@ -11,12 +11,12 @@ from timehc_trl.commands.recipes import find_recipe, read_settings
 
 @pytest.fixture
 def small_study(tmp_path, monkeypatch):
-    """The shipped test bed with fewer stories and steps."""
+    """The shipped study with fewer stories and steps."""
     monkeypatch.chdir(tmp_path)
-    study = read_settings(find_recipe("studies/testbed", studies=True))
+    study = read_settings(find_recipe("studies/choice", studies=True))
     study["data"]["train"]["count"], study["data"]["test"]["count"] = 60, 12
     study["models"]["start"]["max_steps"] = 2
-    study["models"]["timehc"] |= {"max_steps": 1, "max_completion_length": 4}
+    study["models"]["trained"] |= {"max_steps": 1, "max_completion_length": 4}
     study["evaluations"]["test"]["max_new_tokens"] = 4
     Path("small.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return ["demo", "--study", "small.yaml"]

@@ -1,4 +1,4 @@
-"""`timehc demo`: one seed of one arm of the test bed, from no weights and no data to a model that thinks."""
+"""`timehc demo`: one seed of one arm of a study, from no weights and no data to a model that knows when to think."""
 
 import argparse
 import io
@@ -22,7 +22,7 @@ _STEPS = {
     "data generate": "Generating stories",
     "init": "Making a model with random weights",
     "train sft": "SFT: it learns to answer at once, to glance at who saw what, and to think step by step",
-    "train grpo": "RL: it is paid for right answers, and finds out which way gives them",
+    "train grpo": "RL: it is paid for right answers, and finds out where thinking is worth its tokens",
 }
 
 
@@ -120,11 +120,11 @@ def _free_folder(given: str | None) -> Path:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="timehc demo", description="Train a small model from scratch until it thinks. Nothing is downloaded."
+        prog="timehc demo", description="Teach a small model from scratch when to think. Nothing is downloaded."
     )
     add = parser.add_argument
     add("--seed", type=int, default=1, help="for the weights and the training; the stories are fixed (default: 1)")
     add("--output_dir", help=f"gets the trained model and {TEST_FILE} (default: {OUTPUT_DIR}, or the next free name)")
-    add("--study", default="studies/testbed", help="where the stages are set (default: %(default)s)")
-    add("--arm", default="timehc", help="which of the study's models to train (default: %(default)s)")
+    add("--study", default="studies/choice", help="where the stages are set (default: %(default)s)")
+    add("--arm", default="trained", help="which of the study's models to train (default: %(default)s)")
     return parser

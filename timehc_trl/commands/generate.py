@@ -80,6 +80,9 @@ def _parser() -> argparse.ArgumentParser:
         "--planted_cue", type=float, metavar="SHARE", help="make the most mentioned place the answer of this share"
     )
     story.add_argument(
+        "--nobody_left", type=float, metavar="SHARE", help="keep everyone asked about in the room, in this share"
+    )
+    story.add_argument(
         "--terse", action="store_true", help="one wording, few names and no rules, for a model from scratch"
     )
     story.add_argument(

@@ -91,6 +91,10 @@ class Tally:
             if not decoys:
                 del self._debts["object's last place"], self._debts["object's place before last"]
 
+    def is_due(self, share: float) -> bool:
+        """Whether the next question is one of a kind that takes this share."""
+        return int((self.examples + 1) * share) > int(self.examples * share)
+
     def pull(self, guesses: Guesses, answer: int, options: int) -> float:
         """Above 0 if a question would take the rules further from chance, below if it would bring them back."""
         pull, chance = 0.0, 1 / options

@@ -115,7 +115,8 @@ class StoryGenerator:
             question, story = self._new_question(depth, pair, single)
             yield from self._in_words(question, *story, tally)
             count -= len(question.tellings)
-        if self._settings.planted_cue is None:
+        # These two settings favour a shortcut on purpose.
+        if self._settings.planted_cue is None and self._settings.nobody_left is None:
             self._warn_of_shortcuts()
 
     def _new_question(self, depth: int, pair: bool, single: bool) -> tuple[_Question, tuple[Cast, list[str], str]]:
@@ -168,7 +169,7 @@ class StoryGenerator:
                 continue
             guesses = guesses_for_object(plot, item, options)
             for minds in self._random.choices(every_minds, k=_QUESTIONS_PER_OBJECT if depth else 1):
-                answer = plot.world.belief(item, minds)
+                answer = plot.world.belief(item, minds) if self._suits_exits(plot, minds, tally) else None
                 if answer is not None and answer in options and self._suits_cue(guesses, answer, tally):
                     telling = _Telling(plot, None, answer, guesses | guess_by_names(plot, item, options, minds))
                     yield _Question(tally.pull(telling.guesses, answer, len(options)), item, minds, options, [telling])
@@ -177,9 +178,16 @@ class StoryGenerator:
         if (share := self._settings.planted_cue) is None:
             return True
         cue, *tied = guesses["most mentioned"]
-        if int((tally.examples + 1) * share) > int(tally.examples * share):
+        if tally.is_due(share):
             return not tied and answer == cue
         return not tied and answer not in (cue, *guesses["last place"])
+
+    def _suits_exits(self, plot: Plot, minds: Minds, tally: Tally) -> bool:
+        if (share := self._settings.nobody_left) is None or not minds:
+            return True
+        # Entering a room after the opening means having left one.
+        left = any(event.action in ("leave", "enter") and event.person in minds for event in plot.events)
+        return left != tally.is_due(share)
 
     def _options(self, plot: Plot, item: int) -> list[int]:
         """Containers that the story mentions, the object's own first, since the others are easy to rule out."""

@@ -53,6 +53,8 @@ class StorySettings:
     planted_cue: float | None = None
     """The share of examples whose answer is the most mentioned place, a cue that survives a shuffle. In the others,
     both that place and the last one mentioned are wrong."""
+    nobody_left: float | None = None
+    """The share of belief questions in which nobody asked about ever leaves. In the others, one of them does."""
     terse: bool = False
     """One wording for each event, no more names than one story needs, and no rules: for a model from scratch."""
     with_reasoning: bool = False
@@ -105,11 +107,13 @@ class StorySettings:
         for name in ("hold_back", "terse", "with_reasoning"):
             value = getattr(self, name)
             _require(isinstance(value, bool), f"{name} is {value!r}; it must be true or false")
-        _require(
-            self.planted_cue is None or (isinstance(self.planted_cue, int | float) and 0 <= self.planted_cue <= 1),
-            f"planted_cue is {self.planted_cue!r}; it must be a share from 0 to 1",
-        )
-        _require(self.planted_cue is None or not self.order_pairs, "planted_cue needs order_pairs to be 0")
+        for name in ("planted_cue", "nobody_left"):
+            if (share := getattr(self, name)) is not None:
+                _require(
+                    isinstance(share, int | float) and 0 <= share <= 1,
+                    f"{name} is {share!r}; it must be a share from 0 to 1",
+                )
+                _require(not self.order_pairs, f"{name} needs order_pairs to be 0")
         known = ", ".join(EVENT_KINDS)
         _require(
             isinstance(self.event_kinds, list | tuple | set | frozenset),
@@ -155,6 +159,7 @@ class StorySettings:
             "secret_watching" not in kinds or ("exits" in kinds and "moves" in kinds),
             "secret_watching needs moves and exits in event_kinds, since a watcher sees a move from outside",
         )
+        _require("exits" in kinds or self.nobody_left is None, "nobody_left needs exits in event_kinds")
         _require("moves" in kinds or not self.fair_options, "fair_options needs moves in event_kinds")
         _require(
             self.people > 1 or not (self.has_talk or "secret_watching" in kinds),
