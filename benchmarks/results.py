@@ -57,32 +57,58 @@ def by_seed(values: np.ndarray) -> str:
     return ", ".join(f"{100 * each:.1f}" for each in values.mean(axis=1))
 
 
+def thinking(seeds: list[list[Prediction]]) -> np.ndarray:
+    return np.array([[each.mode == "deliberate" for each in seed] for seed in seeds])
+
+
+def kinds_of(questions: list[Prediction]) -> dict[str, np.ndarray]:
+    return {name: np.array([holds(each.example) for each in questions]) for name, holds in KINDS.items()}
+
+
+def describe(arm: str, seeds: list[list[Prediction]]) -> None:
+    tokens, thinks = np.mean([[each.tokens for each in seed] for seed in seeds]), thinking(seeds)
+    print(f"{arm}: {mean(correct(seeds), seeds[0])}; seeds {by_seed(correct(seeds))}; {tokens:.1f} tokens")
+    for name, rows in kinds_of(seeds[0]).items():
+        print(f"  {name} ({rows.sum()}): thinks {100 * thinks[:, rows].mean():.1f} ({by_seed(thinks[:, rows])})")
+
+
+def against_forced(runs: Runs, arm: str, *evaluations: str) -> None:
+    """The evaluations leave the mode free, force an answer at once, and force thinking."""
+    seeds = runs[arm, evaluations[0]]
+    free, at_once, always = (correct(runs[arm, each]) for each in evaluations)
+    print(f"{arm}, minus always thinking: {mean(free - always, seeds[0], paired=True)}")
+    for name, rows in kinds_of(seeds[0]).items():
+        print(f"  {name}: {100 * at_once[:, rows].mean():.1f} right at once")
+    print(f"  thinks on {100 * thinking(seeds)[at_once == 1].mean():.1f}% of the questions that it gets right at once")
+
+
 def choice(runs: Runs, axes) -> None:
-    questions = runs["trained", "test"][0]
-    kinds = {name: np.array([holds(each.example) for each in questions]) for name, holds in KINDS.items()}
-    arms = [arm for arm in ("start", "sampled", "trained") if (arm, "test") in runs]
-    for at, arm in enumerate(arms):
-        seeds = runs[arm, "test"]
-        thinks = np.array([[each.mode == "deliberate" for each in seed] for seed in seeds])
-        tokens = np.mean([[each.tokens for each in seed] for seed in seeds])
-        print(f"{arm}: {mean(correct(seeds), questions)}; seeds {by_seed(correct(seeds))}; {tokens:.1f} tokens")
-        for name, rows in kinds.items():
-            print(f"  {name} ({rows.sum()}): thinks {100 * thinks[:, rows].mean():.1f} ({by_seed(thinks[:, rows])})")
-        shares = 100 * np.array([thinks[:, rows].mean(axis=1) for rows in kinds.values()])[:3]
-        places = np.arange(3) + (at - (len(arms) - 1) / 2) / 4
+    kinds = dict([*kinds_of(runs["trained", "test"][0]).items()][:3])
+    for at, arm in enumerate(("start", "sampled", "trained")):
+        describe(arm, runs[arm, "test"])
+        shares = 100 * np.array([thinking(runs[arm, "test"])[:, rows].mean(axis=1) for rows in kinds.values()])
+        places = np.arange(3) + (at - 1) / 4
         axes.bar(places, shares.mean(axis=1), 0.22, label=arm)
         axes.plot(places, shares, "k.", markersize=3)
-    axes.set(xticks=range(3), xticklabels=list(kinds)[:3], ylabel="% of replies that think", ylim=(0, 120))
+    axes.set(xticks=range(3), xticklabels=list(kinds), ylabel="% of replies that think", ylim=(0, 120))
     axes.set(title="Choosing a mode", yticks=range(0, 101, 25))
     axes.legend(frameon=False, ncols=3, loc="upper center")
-    free, at_once, thinking = (correct(runs["trained", kind]) for kind in ("test", "intuitive", "deliberate"))
-    print(f"trained, minus always thinking: {mean(free - thinking, questions, paired=True)}")
-    print("right at once:", *(f"{name} {100 * at_once[:, rows].mean():.1f};" for name, rows in kinds.items()))
-    print(f"thinks on {100 * thinks[at_once == 1].mean():.1f}% of the questions that it gets right at once")
+    against_forced(runs, "trained", "test", "intuitive", "deliberate")
+    describe("reader", runs["reader", "halved"])
+    against_forced(runs, "reader", "halved", "halved_intuitive", "halved_deliberate")
+
+
+def against_hc(runs: Runs, evaluation: str) -> None:
+    """The arms that are named after this evaluation."""
+    baseline = correct(runs[f"{evaluation}_hc", evaluation])
+    for (arm, kind), seeds in runs.items():
+        if kind == evaluation:
+            own = correct(seeds)
+            print(f"| `{arm}` | {by_seed(own)} | {mean(own, seeds[0])} | {mean(own - baseline, seeds[0], True)} |")
 
 
 def order(runs: Runs, axes) -> None:
-    arms = sorted({arm for arm, _ in runs}, key=lambda arm: correct(runs[arm, "cue_wrong"]).mean())
+    arms = sorted([arm for arm, kind in runs if kind == "cue_wrong"], key=lambda arm: correct(runs[arm, "cue_wrong"]).mean())
     for arm in arms:
         cells = [by_seed(correct(runs[arm, "cue_wrong"]))]
         for kind in ("cue_wrong", "cue_right", "no_cue"):
@@ -94,6 +120,8 @@ def order(runs: Runs, axes) -> None:
     axes.barh(arms, scores.mean(axis=1), 0.6, color="#9ecae1")
     axes.plot(scores, range(len(arms)), "k.", markersize=4)
     axes.set(title="An order signal", xlabel="% right where the cue is wrong", xlim=(0, 100))
+    against_hc(runs, "plain")
+    against_hc(runs, "sure")
 
 
 def main() -> None:

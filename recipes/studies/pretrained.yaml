@@ -47,6 +47,7 @@ data:
   # Only the test split has the held-back words, so validation takes other stories from it.
   validation: {<<: *stories, count: 100, split: test, order_pairs: 1, seed: 1}
   held_back: {<<: *stories, count: 200, split: test, order_pairs: 1}
+  benchmarks: {command: data prepare, sources: "tomi,hitom"}
 
 models:
   start:
@@ -70,3 +71,4 @@ models:
 evaluations:
   validation: {<<: *scored, dataset_name: $validation, models: [start]}
   held_back: {<<: *scored, dataset_name: $held_back}
+  benchmarks: {<<: *scored, dataset_name: $benchmarks, limit: 60, max_new_tokens: 320, batch_size: 30}
