@@ -18,7 +18,11 @@ SOCIAL = "social context understanding"
         (f"<{SOCIAL}>a</{SOCIAL}><answer>box</answer>", "surface", "box", None),
         ("box", None, None, "no_answer"),
         ("<think>a</think>", None, None, "no_answer"),
-        ("<answer>box", None, None, "unclosed_tag"),
+        ("<answer>box", None, "box", "unclosed_tag"),
+        ("<think>a</think><answer> box </answer", None, "box", "unclosed_tag"),
+        ("<answer>box</answer> goes in <answer> tags", None, "box", "repeated_tag"),
+        ("<answer>box</answer><answer>jar</answer><answer>box", None, None, "repeated_tag"),
+        ("<answer>", None, None, "unclosed_tag"),
         ("a</think><answer>box</answer>", None, "box", "unclosed_tag"),
         ("<answer>box</answer><answer>box</answer>", None, "box", "repeated_tag"),
         ("<answer>box</answer><answer>jar</answer>", None, None, "repeated_tag"),
@@ -69,3 +73,22 @@ def test_every_paradigm_reads_back_what_it_teaches(paradigm):
 
 def test_a_bare_answer_follows_a_block_that_the_template_opened():
     assert judge("<think>\n</think>\nbox", "box", paradigm=PARADIGMS["direct_sft"]).correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "choices", "outcome"),
+    [
+        ("<answer>box", None, "cut_off"),
+        ("B. box", ["jar", "box"], "cut_off"),
+        ("B. box\n\nIda put it there hers", ["jar", "box"], "correct"),
+        ("B. box\n\nBut then ag", ["jar", "box"], "cut_off"),
+        ("Let us see.\n\nThe answer is B", ["jar", "box"], "cut_off"),
+        ("Let us see.\n\nIda put it in the box", None, "cut_off"),
+    ],
+)
+def test_a_reply_that_was_cut_off_counts_only_if_its_answer_is_whole(reply, choices, outcome):
+    assert judge(reply, "box", choices, PARADIGMS["direct_sft"], finish_reason="length").outcome == outcome
+
+
+def test_a_prompt_that_asks_for_tags_pays_no_answer_without_them():
+    assert judge("B. box", "box", ["jar", "box"], PARADIGMS["system1"]).outcome == "unparsed"

@@ -65,6 +65,8 @@ ENDINGS = [
     (LISTED, "1. It was in the red tin.\n2. It went to the blue box.\n\nTherefore, it is in the blue box.", "blue box"),
     (LISTED, "Answer: the garden", "garden"),
     (LISTED, "Ida will look in the red tin. The key is in the blue box.", None),
+    (LISTED, "Answer: The key is in the red tin. The key is in the blue box.", None),
+    (LISTED, "Nobody thinks that it is in the red tin.", None),
     (LISTED, "Ida won't look in the red tin.", None),
     (LISTED, "The key was taken from the red tin.", None),
     (LISTED, "It is in the red tin or the blue box.", None),

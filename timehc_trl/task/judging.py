@@ -47,7 +47,9 @@ def judge(
     parsed = parse_reply(reply, paradigm.reply_modes, ran_out)
     # Direct SFT's whole reply, after any block that the template opened, is its answer. The stump of a reply is not.
     bare = split_own_reasoning(reply)[1].rpartition("</think>")[2].partition("<think>")[0].strip()
-    if bare and not (paradigm.modes or parsed.answer or ran_out):
+    # But a choice on the first line is whole, even if the explanation after it is not.
+    stump = ran_out and not (choices and "\n" in bare and resolve_answer(bare.partition("\n")[0], choices))
+    if bare and not (paradigm.modes or parsed.answer or stump):
         parsed = Reply("intuitive", "", bare, None)
     # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
     answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices, label)

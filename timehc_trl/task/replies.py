@@ -22,6 +22,7 @@ _OWN_REASONING = tuple(
         (r"\[THINK\]", r"\[/THINK\]"),  # Mistral
     )
 )
+_TORN_TAG = re.compile(r"</\w*$")
 _HARMONY_HEADER = re.compile(r"<\|(?:start|channel|constrain)\|>[^<]*|<\|(?:message|end|return|call)\|>")
 
 
@@ -43,7 +44,8 @@ def parse_reply(text: str, modes: Sequence[Mode] = (), cut_off: bool = False) ->
     mode = mode_of_tags.get(tuple(tags))
     problem = _problem_of_texts(texts) if mode else _problem_of_tags(tags)
     reasoning = texts[1] if tags and tags[0] != "answer" and tags[0][0] != "/" else ""
-    return Reply(None if problem else mode, reasoning, _find_answer(tags, texts, cut_off), problem)
+    answer = _find_answer(tags, texts, cut_off) or (None if cut_off else _unclosed_answer(tags, texts))
+    return Reply(None if problem else mode, reasoning, answer, problem)
 
 
 def split_own_reasoning(text: str) -> tuple[str, str]:
@@ -95,6 +97,13 @@ def _find_answer(tags: list[str], texts: list[str], cut_off: bool) -> str | None
     final = [at for at in blocks if at > reasoning_end] or blocks
     answers = {texts[at + 1] for at in final} - {""}
     return answers.pop() if len(answers) == 1 else None
+
+
+def _unclosed_answer(tags: list[str], texts: list[str]) -> str | None:
+    """A model that ends its turn in an answer block, or halfway through the closing tag, has finished the block."""
+    if tags[-1:] != ["answer"]:
+        return None
+    return _find_answer([*tags, "/answer"], [*texts[:-1], _TORN_TAG.sub("", texts[-1]).strip(), ""], cut_off=False)
 
 
 def _inside_reasoning(tags: list[str]) -> list[bool]:

@@ -6,7 +6,7 @@ No text is searched for the label, since that would let a hedge pass. The matche
 import re
 from dataclasses import dataclass
 
-from timehc_trl.task.answers import plain_words, resolve_answer, without_latex
+from timehc_trl.task.answers import DENIAL, plain_words, resolve_answer, without_latex
 from timehc_trl.task.example import FULL_STOPS, LETTERS, Example
 from timehc_trl.task.modes import MODES
 from timehc_trl.task.replies import split_own_reasoning
@@ -29,8 +29,8 @@ _REASON = re.compile(
     r"\b(?:because|since|although|even though|unaware|not knowing|, as|, which)\b[^,;]*|, not\b[^,;]*", re.IGNORECASE
 )
 _DOUBT = re.compile(
-    r"\b(?:no|not|never|cannot|neither|nor|or|either|both|but|if|unless|whether|except|from|instead|rather|other"
-    r"|maybe|perhaps|possibly|may|might|could|unclear|unknown|wrong|incorrect|unlikely"
+    rf"{DENIAL}|\b(?:or|both|but|if|unless|whether|except|from|instead|rather|other"
+    r"|maybe|perhaps|possibly|may|might|could|unclear|unknown"
     r"|under|beneath|behind|beside|near|next to|outside|out of)\b|n['’]t\b|[?/]",
     re.IGNORECASE,
 )
@@ -143,7 +143,7 @@ def _named_by(statement: str, example: Example) -> str | None:
     bare = (_option(each, example) for each in (*openings, claim))
     if named := next(filter(None, bare), None) or _named_in(first, example):
         retracted = any(re.match(r"\W*(?:or|wait|actually|no)\b", each, re.IGNORECASE) for each in rest)
-        return None if retracted else named
+        return None if retracted or {_option(each, example) for each in rest} - {None, named} else named
     if example.choices or _DOUBT.search(claim) or _mentions(claim, example)[0]:
         return None
     # An open question may get an answer that nobody listed. A sentence is no such answer, but its one bold phrase is.
