@@ -169,3 +169,14 @@ def test_a_recipe_reads_as_people_type_it(workspace, capsys, encoding):
     )
     said = capsys.readouterr().out
     assert all(part in said for part in ("Dry run: hc", "Sé breve.", "Validation: none", "3 steps"))
+
+
+def test_help_lists_our_flags_first_and_with_their_own_defaults(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "grpo", "--help"])
+    ours, _, theirs = " ".join(capsys.readouterr().out.split()).partition("TRL's and transformers' options")
+    assert all(f"--{name} " in ours for name in ("config", "dataset_name", "temporal_mu", "system_prompt", "beta"))
+    assert "--lora_r " in theirs
+    assert "--temporal_mu " not in theirs
+    assert "(default: 3e-07)" in ours
+    assert "(default: quickstart)" not in ours

@@ -57,9 +57,9 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--dataset_name", help="a prepared folder, a file or a Hub id")
     add("--output_dir", required=True, help="gets predictions.jsonl, summary.json and run.json")
-    add("--split", nargs="+", help="default: test and ood")
+    add("--split", nargs="+", help="default: test and ood, or the whole of a file")
     add("--columns", nargs="+", metavar="FIELD=COLUMN", help="your file's names, as in story=context")
-    add("--limit", type=int, metavar="N", help="a seeded sample of N examples, even over sources")
+    add("--limit", type=int, metavar="N", help="a seeded sample, even over sources; a larger N keeps a smaller one's")
     add("--paradigm", type=str.lower, choices=list(PARADIGMS), help="default: the checkpoint's own, else timehc")
     add("--system_prompt", help="replaces the paradigm's; '' sends none")
     add("--modes", nargs="+", help="what the model chooses among, as in training (default: the checkpoint's own)")

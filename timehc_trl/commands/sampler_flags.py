@@ -15,7 +15,10 @@ def add_sampler_flags(parser: argparse.ArgumentParser, defaults: SamplingSetting
     model = parser.add_argument_group("model").add_argument
     model("--model_name_or_path", required=required, help="a checkpoint, LoRA adapter, Hub id or a service's model")
     model(
-        "--backend", type=str.lower, choices=BACKENDS, help="default: openai with --base_url, else vllm where it runs"
+        "--backend",
+        type=str.lower,
+        choices=BACKENDS,
+        help="default: openai with --base_url, else vllm where it runs, else transformers",
     )
     model("--model_revision", help="a branch, tag or commit on the Hub")
     model("--dtype", type=str.lower, choices=DTYPES, help="default: float32 on a CPU, else the checkpoint's own")

@@ -67,8 +67,10 @@ def make_parser(
     parser.add_argument(
         "--config", default=argparse.SUPPRESS, help=f"A YAML file, or one of {', '.join(recipe_names())}."
     )
-    names_data = any(flag.partition("=")[0].replace("-", "_") == "__dataset_name" for flag in argv)
-    recipe = known.config if known.config is not None or names_data else default_recipe
+    _list_libraries_last(parser, classes)
+    # Help would show the default recipe's values as the defaults of every run.
+    plain = {flag.partition("=")[0].replace("-", "_") for flag in argv} & {"__dataset_name", "__help", "_h"}
+    recipe = known.config if known.config is not None or plain else default_recipe
     actions = {action.dest: action for action in reversed(parser._actions)}
     if recipe is not None:
         file = find_recipe(recipe)
@@ -82,6 +84,15 @@ def make_parser(
         raise InputError(f"unexpected argument {unknown[0]!r}; a recipe follows --config")
     refuse_unknown([flag[2:].partition("=")[0] for flag in unknown[:1]], actions, "unknown flag --")
     return parser, argv, environment
+
+
+def _list_libraries_last(parser: argparse.ArgumentParser, classes: list[type]) -> None:
+    """In `--help`, where our flags would be lost among TRL's."""
+    ours = [base for each in classes for base in each.__mro__ if base.__module__.startswith("timehc_trl.")]
+    first = {"help", "config", "model_name_or_path", "output_dir"}.union(*(base.__annotations__ for base in ours))
+    listed, last = parser._optionals._group_actions, parser.add_argument_group("TRL's and transformers' options")
+    last._group_actions = [action for action in listed if action.dest not in first]
+    listed[:] = sorted((action for action in listed if action.dest in first), key=lambda each: each.dest != "config")
 
 
 def _read_recipe(file: Path) -> tuple[dict[str, Any], dict[str, str]]:
