@@ -12,6 +12,7 @@ from timehc_trl.data.loading import load_examples
 from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.data.writing import write_examples
 from timehc_trl.hub import push_dataset
+from timehc_trl.hub.dataset_card import dataset_card
 
 OWN = Example(id="1", story=["Ida hid the key in the tin."], question="Where is the key?", answer="tin")
 REPLY = "Nobody touched it after she had hidden it, so it has stayed put.</think>Answer: tin"
@@ -36,6 +37,12 @@ def traces(tmp_path, monkeypatch):
     data, file = written(tmp_path / "data.jsonl", [replace(OWN, source="tomi")]), tmp_path / "traces.jsonl"
     main(["traces", f"--dataset_name={data}", f"--output_file={file}", f"--model_name_or_path={tmp_path}/teacher"])
     return file
+
+
+def test_the_trackers_accounts_are_not_credited_to_a_model():
+    accounts = list(generate_examples(2, StorySettings(with_reasoning=True)))
+    assert "model-labelled" not in dataset_card("set", {"train": accounts})
+    assert "model-labelled" in dataset_card("set", {"train": [replace(OWN, reasoning="It moved.")]})
 
 
 def test_splits_come_back_from_datasets_as_they_were(hub, tmp_path):

@@ -22,7 +22,7 @@ def dataset_card(name: str, splits: Splits, record: Mapping[str, Any] | None = N
     """`name` is a Hub id or a file's name, and `record` is what `timehc traces` stored beside the file."""
     examples = [example for rows in splits.values() for example in rows]
     sources = Counter(example.source for example in examples)
-    has_traces = bool(record) or any(example.reasoning for example in examples)
+    has_traces = bool(record) or any(example.reasoning and not _is_account(example) for example in examples)
     data_files = [{"split": split, "path": data_file(split)} for split in splits]
     metadata = {
         "task_categories": ["question-answering"],
@@ -53,6 +53,11 @@ _GENERATED = (
     "The generated stories are built from templates, and their labels are computed by simulating who saw and heard"
     " what. No person or language model labelled them."
 )
+
+
+def _is_account(example: Example) -> bool:
+    """Whether the generator's tracker wrote the reasoning, which it does in both modes."""
+    return example.source == GENERATED and bool(example.surface_reasoning)
 
 
 def _traces(record: Mapping[str, Any] | None) -> list[str]:
