@@ -6,6 +6,7 @@ from timehc_trl.task.judging import judge
 from timehc_trl.task.modes import MODES
 from timehc_trl.task.paradigms import PARADIGMS
 from timehc_trl.task.replies import parse_reply, prefilled_tag
+from timehc_trl.task.rewards import accuracy_reward
 
 SOCIAL = "social context understanding"
 
@@ -35,7 +36,7 @@ SOCIAL = "social context understanding"
     ],
 )
 def test_mode_answer_and_problem(text, mode, answer, problem):
-    reply = parse_reply(text)
+    reply = parse_reply(text, cut_off=False)
     assert (reply.mode, reply.answer, reply.problem) == (mode, answer, problem)
 
 
@@ -88,6 +89,13 @@ def test_a_bare_answer_follows_a_block_that_the_template_opened():
 )
 def test_a_reply_that_was_cut_off_counts_only_if_its_answer_is_whole(reply, choices, outcome):
     assert judge(reply, "box", choices, PARADIGMS["direct_sft"], finish_reason="length").outcome == outcome
+
+
+def test_an_open_block_is_paid_only_if_the_reply_is_known_to_have_ended():
+    replies, labels = ["<answer>box"] * 2, ["box"] * 2
+    assert accuracy_reward(replies, labels, timehc_finish_reason=["stop", "length"]) == [2.0, -1.5]
+    assert accuracy_reward(replies, labels) == [-1.5, -1.5]
+    assert parse_reply(replies[0]).answer is None
 
 
 def test_a_prompt_that_asks_for_tags_pays_no_answer_without_them():

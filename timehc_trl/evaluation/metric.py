@@ -59,5 +59,5 @@ class AnswerAccuracy(evaluate.Metric):
         for reply, label, options in zip(predictions, references, choices, strict=True):
             if resolve_answer(label, options) is None:
                 raise InputError(f"the reference {label!r} is empty, or none of its choices {options}")
-            outcomes[judge(reply or "", label, options, get_paradigm(paradigm)).outcome] += 1
+            outcomes[judge(reply or "", label, options, get_paradigm(paradigm), finish_reason="unknown").outcome] += 1
         return {"accuracy": outcomes["correct"] / len(predictions), "unparsed": outcomes["unparsed"] / len(predictions)}

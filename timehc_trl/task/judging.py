@@ -44,7 +44,7 @@ def judge(
 ) -> Judgement:
     """Read a reply the way that `paradigm` taught its model to write, and match its answer with the label."""
     ran_out = finish_reason in ("length", "answer_length")
-    parsed = parse_reply(reply, paradigm.reply_modes, ran_out)
+    parsed = parse_reply(reply, paradigm.reply_modes, None if finish_reason == "unknown" else ran_out)
     # Direct SFT's whole reply, after any block that the template opened, is its answer. The stump of a reply is not.
     bare = split_own_reasoning(reply)[1].rpartition("</think>")[2].partition("<think>")[0].strip()
     # But a choice on the first line is whole, even if the explanation after it is not.

@@ -36,15 +36,18 @@ class Reply:
     problem: Problem | None
 
 
-def parse_reply(text: str, modes: Sequence[Mode] = (), cut_off: bool = False) -> Reply:
-    """Parse a whole reply, with any tag that the chat template wrote. `modes` are known beside the paper's three."""
+def parse_reply(text: str, modes: Sequence[Mode] = (), cut_off: bool | None = None) -> Reply:
+    """Parse a whole reply, with any tag that the chat template wrote. `modes` are known beside the paper's three.
+
+    An answer block that is left open may be a stump, so it counts only if `cut_off` is known to be False.
+    """
     any_tag, mode_of_tags = _grammar(tuple(modes))
     pieces = any_tag.split(split_own_reasoning(text)[1])
     tags, texts = pieces[1::2], [piece.strip() for piece in pieces[::2]]
     mode = mode_of_tags.get(tuple(tags))
     problem = _problem_of_texts(texts) if mode else _problem_of_tags(tags)
     reasoning = texts[1] if tags and tags[0] != "answer" and tags[0][0] != "/" else ""
-    answer = _find_answer(tags, texts, cut_off) or (None if cut_off else _unclosed_answer(tags, texts))
+    answer = _find_answer(tags, texts, bool(cut_off)) or (_unclosed_answer(tags, texts) if cut_off is False else None)
     return Reply(None if problem else mode, reasoning, answer, problem)
 
 

@@ -38,7 +38,7 @@ def accuracy_reward(
 ) -> list[float]:
     """+2 for a reply whose answer block matches the label, whatever its format, else -1.5."""
     rows = zip(_texts(completions, columns), answer, choices or [None] * len(answer), strict=True)
-    ends = columns.get("timehc_finish_reason") or ["stop"] * len(answer)
+    ends = columns.get("timehc_finish_reason") or ["unknown"] * len(answer)
     judged = (judge(*row, timehc_paradigm, finish_reason=end) for row, end in zip(rows, ends, strict=True))
     return [CORRECT if each.correct else WRONG for each in judged]
 
