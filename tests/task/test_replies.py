@@ -6,6 +6,7 @@ from timehc_trl.task.judging import judge
 from timehc_trl.task.modes import MODES
 from timehc_trl.task.paradigms import PARADIGMS
 from timehc_trl.task.replies import parse_reply, prefilled_tag
+from timehc_trl.task.rewards import accuracy_reward
 
 SOCIAL = "social context understanding"
 
@@ -18,7 +19,11 @@ SOCIAL = "social context understanding"
         (f"<{SOCIAL}>a</{SOCIAL}><answer>box</answer>", "surface", "box", None),
         ("box", None, None, "no_answer"),
         ("<think>a</think>", None, None, "no_answer"),
-        ("<answer>box", None, None, "unclosed_tag"),
+        ("<answer>box", None, "box", "unclosed_tag"),
+        ("<think>a</think><answer> box </answer", None, "box", "unclosed_tag"),
+        ("<answer>box</answer> goes in <answer> tags", None, "box", "repeated_tag"),
+        ("<answer>box</answer><answer>jar</answer><answer>box", None, None, "repeated_tag"),
+        ("<answer>", None, None, "unclosed_tag"),
         ("a</think><answer>box</answer>", None, "box", "unclosed_tag"),
         ("<answer>box</answer><answer>box</answer>", None, "box", "repeated_tag"),
         ("<answer>box</answer><answer>jar</answer>", None, None, "repeated_tag"),
@@ -31,7 +36,7 @@ SOCIAL = "social context understanding"
     ],
 )
 def test_mode_answer_and_problem(text, mode, answer, problem):
-    reply = parse_reply(text)
+    reply = parse_reply(text, cut_off=False)
     assert (reply.mode, reply.answer, reply.problem) == (mode, answer, problem)
 
 
@@ -69,3 +74,29 @@ def test_every_paradigm_reads_back_what_it_teaches(paradigm):
 
 def test_a_bare_answer_follows_a_block_that_the_template_opened():
     assert judge("<think>\n</think>\nbox", "box", paradigm=PARADIGMS["direct_sft"]).correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "choices", "outcome"),
+    [
+        ("<answer>box", None, "cut_off"),
+        ("B. box", ["jar", "box"], "cut_off"),
+        ("B. box\n\nIda put it there hers", ["jar", "box"], "correct"),
+        ("B. box\n\nBut then ag", ["jar", "box"], "cut_off"),
+        ("Let us see.\n\nThe answer is B", ["jar", "box"], "cut_off"),
+        ("Let us see.\n\nIda put it in the box", None, "cut_off"),
+    ],
+)
+def test_a_reply_that_was_cut_off_counts_only_if_its_answer_is_whole(reply, choices, outcome):
+    assert judge(reply, "box", choices, PARADIGMS["direct_sft"], finish_reason="length").outcome == outcome
+
+
+def test_an_open_block_is_paid_only_if_the_reply_is_known_to_have_ended():
+    replies, labels = ["<answer>box"] * 2, ["box"] * 2
+    assert accuracy_reward(replies, labels, timehc_finish_reason=["stop", "length"]) == [2.0, -1.5]
+    assert accuracy_reward(replies, labels) == [-1.5, -1.5]
+    assert parse_reply(replies[0]).answer is None
+
+
+def test_a_prompt_that_asks_for_tags_pays_no_answer_without_them():
+    assert judge("B. box", "box", ["jar", "box"], PARADIGMS["system1"]).outcome == "unparsed"
