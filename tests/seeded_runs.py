@@ -58,12 +58,12 @@ def make_start(folder):
     trainer.save_model()
 
 
-def train(start, name, output, resume=None):
+def train(start, name, output, resume=None, **changes):
     usual = {"output_dir": str(output), "max_steps": 4, "save_steps": 2, "logging_steps": 1, "learning_rate": 1e-4}
     if name in SFT:
         trainer = TimeHCSFTTrainer(start, TimeHCSFTConfig(**QUIET, **usual, **SFT[name]), train_dataset=EXAMPLES)
     else:
-        args = TimeHCConfig(prompts_per_step=2, max_completion_length=36, **QUIET, **usual, **GRPO[name])
+        args = TimeHCConfig(prompts_per_step=2, max_completion_length=36, **QUIET, **usual, **GRPO[name] | changes)
         adapter = LoraConfig(target_modules="all-linear") if name == "lora" else None
         trainer = TimeHCTrainer(start, args=args, train_dataset=EXAMPLES, peft_config=adapter)
     trainer.train(resume_from_checkpoint=resume)
@@ -78,7 +78,14 @@ if __name__ == "__main__":
         # The first release paid for a draft inside reasoning that was cut off. That was a fault, and is not compared.
         patch("timehc_trl.task.replies._inside_reasoning", lambda tags: [False] * len(tags)).start()
     for name in GRPO | SFT:
-        train(str(folder / "start"), name, folder / action / name)
+        # The first release's `when_needed` is now called `deferred`. Today's draws other random numbers.
+        renamed = action == "compare" and GRPO.get(name, {}).get("twins") == "when_needed"
+        changes = {"twins": "deferred"} if renamed else {}
+        train(str(folder / "start"), name, folder / action / name, **changes)
         if action == "compare":
             shutil.copytree(folder / "record" / name / "checkpoint-2", folder / "resumed" / name / "checkpoint-2")
-            train(str(folder / "start"), name, folder / "resumed" / name, resume=True)
+            train(str(folder / "start"), name, folder / "resumed" / name, resume=True, **changes)
+    if action == "compare":
+        train(str(folder / "start"), "reward-when_needed", folder / "stopping")
+        shutil.copytree(folder / "stopping/checkpoint-2", folder / "stopping_resumed/checkpoint-2")
+        train(str(folder / "start"), "reward-when_needed", folder / "stopping_resumed", resume=True)

@@ -42,6 +42,12 @@ def test_a_seeded_run_ends_on_the_released_weights(runs, run, name):
     torch.testing.assert_close(weights(runs / run / name), weights(runs / "record" / name), rtol=0, atol=0)
 
 
+def test_a_run_that_stops_its_twins_resumes_to_its_own_weights(runs):
+    log = json.loads((runs / "stopping/checkpoint-4/trainer_state.json").read_bytes())["log_history"]
+    assert any(step.get("temporal/twins_skipped") for step in log)
+    torch.testing.assert_close(weights(runs / "stopping_resumed"), weights(runs / "stopping"), rtol=0, atol=0)
+
+
 def test_the_recorded_runs_are_the_releases_and_the_bonus_matters_in_them(runs):
     record = json.loads((runs / "record/reward-always/timehc_run.json").read_bytes())
     assert "twin" not in record["settings"]

@@ -39,3 +39,14 @@ def test_the_recommended_recipe_starts_replies_in_every_mode(tiny_model, tmp_pat
     assert log["completions/max_length"] == 4
     # vLLM's log-probabilities line up with the sampled tokens, after the forced ones.
     assert 0 < log["sampling/sampling_logp_difference/max"] < 0.01
+
+
+def test_twins_that_cannot_matter_are_aborted(tiny_model, tmp_path):
+    require("single_gpu", 1, "vllm")
+    found = launch("single_gpu", ["twins_with_vllm"], tiny_model, tmp_path, 1)["twins_with_vllm"]
+    assert found["engine_steps"] < 20
+    assert found["released"]
+    for log in found["log"][:2]:
+        assert log["temporal/twins_skipped"] == 1
+        assert log["completions/max_length"] == 4
+        assert log["sampling/sampling_logp_difference/max"] < 0.01

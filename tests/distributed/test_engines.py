@@ -11,7 +11,7 @@ from tests.training.test_vllm_server import EXPECTED
 
 pytestmark = pytest.mark.distributed
 
-USUAL = ["scripted", "grpo", "sft", "terminated_and_resumed"]
+USUAL = ["scripted", "grpo", "sft", "terminated_and_resumed", "savings"]
 # For each config: the engine that must be running, and what is run on it.
 ENGINES = {
     "ddp": ("DistributedDataParallel", [*USUAL, "served", "options"]),
@@ -66,16 +66,26 @@ def test_two_processes_give_the_rewards_and_the_update_of_one(run, one_process, 
     (found, folder), (alone, alone_folder) = run(config), one_process
     assert alone["rewards"][0]["temporal_reward"] == pytest.approx([0] * 4 + [0.4, 0.4, 0, 0] * 2)
     start = weights(tiny_model)
-    for variant, tolerance in {"shared": 1e-4, "stock": 1e-4, "when_needed": 1e-3}.items():
+    for variant, tolerance in {"shared": 1e-4, "stock": 1e-4, "deferred": 1e-3}.items():
         result = found["scripted"][variant]
         assert result["engine"] == [ENGINES[config][0], 2]
-        assert variant == "when_needed" or result["rewards"] == alone["rewards"]
+        assert variant == "deferred" or result["rewards"] == alone["rewards"]
         assert (
             relative_error(weights(folder / "scripted" / variant) - start, weights(alone_folder) - start) <= tolerance
         )
         for ours, theirs in zip(result["log"], alone["log"], strict=True):
             assert ours["grad_norm"] == pytest.approx(theirs["grad_norm"], rel=tolerance)
-    assert [log.get("temporal/twins_skipped") for log in found["scripted"]["when_needed"]["log"]] == [0, 1, None]
+    assert [log.get("temporal/twins_skipped") for log in found["scripted"]["deferred"]["log"]] == [0, 1, None]
+
+
+@pytest.mark.parametrize("config", MAIN_ENGINES)
+def test_stopped_twins_and_idle_rows_leave_the_update_of_one_process(run, tiny_model, tmp_path, config):
+    (found, folder), start = run(config), weights(tiny_model)
+    worker.savings(tiny_model, tmp_path, twins="always", share_prompt=False)
+    assert relative_error(weights(folder / "savings") - start, weights(tmp_path) - start) <= 1e-4
+    # The second group straddles the processes, so neither knows enough to stop its twin.
+    assert [log["temporal/twins_skipped"] for log in found["savings"]] == pytest.approx([2 / 3] * 2)
+    assert min(log["entropy"] for log in found["savings"]) > 5
 
 
 @pytest.mark.parametrize("config", ENGINES)

@@ -26,7 +26,7 @@ from timehc_trl.training.checkpoints import DurableTrainer
 USE_CPU = os.environ.get("WORKER_USE_CPU", "True") == "True"
 MIXED = [RIGHT, SLOPPY_RIGHT, WRONG, "<think>Hm, the jar.</think>" + WRONG]
 # Twelve rows a step, so the middle group straddles two processes. In the second step, the second process has no twin
-# and `when_needed` skips the only one. In the third, no process has any.
+# and `deferred` skips the only one. In the third, no process has any.
 STEPS = [
     [(story("Ann"), MIXED, [RIGHT]), (story("Bo"), MIXED, [RIGHT, RIGHT, WRONG, WRONG]), (story("Cy"), MIXED, [WRONG])],
     [
@@ -51,7 +51,7 @@ def engine_of(trainer):
 def scripted(model, folder):
     """Rewards and updates of three scripted steps, for each way of computing them."""
     results = {}
-    variants = {"shared": {}, "stock": {"share_prompt": False}, "when_needed": {"twins": "when_needed"}}
+    variants = {"shared": {}, "stock": {"share_prompt": False}, "deferred": {"twins": "deferred"}}
     for name, settings in variants.items():
         script, rewards = Script([case for step in STEPS for case in step]), []
 
@@ -98,6 +98,46 @@ def options(model, folder):
         trainer.save_model()
         results[name] = trainer.state.log_history[:2]
     return results
+
+
+def savings(model, folder, **settings):
+    """A real decoding in which twins stop, and passes in which one process, or both, have only idle rows."""
+    slow = DELIBERATE.write("box", "So it moved, or not.")
+    cases = [(story("Ann"), MIXED, [WRONG, WRONG, slow]), *((story(name), [RIGHT], [slow]) for name in ("Bo", "Cy"))]
+    batch = {"prompts_per_step": 3, "num_generations": 4, "per_device_train_batch_size": 2, "max_steps": 2}
+    update = {"learning_rate": 0.1, "adam_epsilon": 1.0, "max_completion_length": 48, "beta": 0.0}
+    args = config(folder, use_cpu=USE_CPU, **batch, **update, **{"twins": "when_needed"} | settings)
+    with Script(cases).decoding() as script:
+        trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples)
+        trainer.train()
+    trainer.save_model()
+    return trainer.state.log_history[:2]
+
+
+def twins_with_vllm(model, folder):
+    """Twins that would run for 200 tokens, beside replies of 4. A random model gets none right, so no gate can open."""
+    found = {"engine_steps": 0}
+
+    def lengthen_twins(trainer):
+        llm = trainer.vllm_generation.llm
+        generate, step = llm.generate, llm.llm_engine.step
+
+        def counted():
+            found["engine_steps"] += 1
+            return step()
+
+        def with_long_twins(prompts, sampling_params, **options):
+            long = sampling_params.clone()
+            long.max_tokens, long.ignore_eos = 200, True
+            outputs = generate(prompts, [sampling_params] * 6 + [long] * (len(prompts) - 6), **options)
+            # It refuses while any request holds a block, and the next step would then read stale keys.
+            found["released"] = found.get("released", True) and llm.reset_prefix_cache()
+            return outputs
+
+        llm.generate, llm.llm_engine.step = with_long_twins, counted
+
+    flags = ["--use_vllm", "true", "--max_prompt_length", "512", "--twins", "when_needed", "--eval_strategy", "no"]
+    return run_command("grpo", model, folder, *flags, before_training=lengthen_twins) | found
 
 
 def choice_with_vllm(model, folder):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import torch
@@ -11,6 +11,7 @@ from transformers import TrainerCallback
 from trl import GRPOTrainer
 
 from timehc_trl import Example, TimeHCConfig
+from timehc_trl.replacing import replacing
 
 RIGHT, WRONG = "<answer>box</answer>", "<answer>jar</answer>"
 SLOPPY_RIGHT, SLOPPY_WRONG = "So <answer>box</answer>", "no idea"
@@ -45,6 +46,27 @@ class Script:
     @contextmanager
     def playing(self):
         with patch.object(GRPOTrainer, "_generate_single_turn", lambda *arguments: self._generate(*arguments)):
+            yield self
+
+    @contextmanager
+    def decoding(self):
+        """As `playing`, but token by token through the real decoder. `self.lengths` has how far each row got."""
+        real, self.lengths = GRPOTrainer._generate_single_turn, []
+
+        def forced(trainer, prompts, *others):
+            replies, width = self._generate(trainer, prompts)[0], max(map(len, prompts))
+
+            def force(ids, scores):
+                tokens = [reply[min(ids.size(1) - width, len(reply) - 1)] for reply in replies]
+                return torch.full_like(scores, -torch.inf).scatter(1, torch.tensor(tokens)[:, None], 0)
+
+            with replacing(trainer.model, generate=partial(trainer.model.generate, logits_processor=[force])):
+                outputs = real(trainer, prompts, *others)
+            pad = trainer.processing_class.pad_token_id
+            self.lengths.append([len(ids) - ids.count(pad) for ids in outputs[0]])
+            return outputs
+
+        with patch.object(GRPOTrainer, "_generate_single_turn", forced):
             yield self
 
     def _generate(self, trainer, prompt_ids, *_):

@@ -27,7 +27,7 @@ def test_an_opening_ends_where_the_tags_part():
     assert [len(ids) for ids in opening_tokens(modes, codec)] == [2, 2, 1]
 
 
-@pytest.mark.parametrize("twins", ["always", "when_needed"])
+@pytest.mark.parametrize("twins", ["always", "when_needed", "deferred"])
 def test_stories_and_twins_start_in_every_mode_and_replies_compete_within_theirs(tiny_model, tmp_path, twins):
     sloppy = THOUGHT + " Done."
     with Script(

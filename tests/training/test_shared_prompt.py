@@ -11,6 +11,7 @@ from tests.training.scripting import RIGHT, SLOPPY_WRONG, WRONG, Gradients, Scri
 from timehc_trl import TimeHCTrainer
 from timehc_trl.sampling.shared_prompt import attention
 from timehc_trl.sampling.shared_prompt.decoding import shared_decoding
+from timehc_trl.sampling.shared_prompt.live_rows import LiveRows
 from timehc_trl.sampling.shared_prompt.tree import PrefixTree
 
 # Large weights make attention sharp, so that a wrong mask or position would show.
@@ -169,44 +170,96 @@ def test_short_replies_share_an_attention_call_and_long_ones_need_no_mask(reply_
     assert sum(mask.numel() for mask in tree._masks if mask is not None) < 200**2
 
 
+def generate(model, input_ids, **options):
+    """The replies, and the logits that each of their tokens was chosen from."""
+    logits = []
+
+    def record(_ids, scores):
+        logits.append(scores.clone())
+        return scores
+
+    torch.manual_seed(0)
+    rows = model.generate(input_ids, attention_mask=input_ids != 0, logits_processor=[record], **options)
+    return rows[:, input_ids.size(1) :], torch.stack(logits, dim=1)
+
+
+def tokens_computed(model):
+    counts = []
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: counts.append(inputs[0].numel()))
+    return counts
+
+
+PROMPTS = torch.tensor([[0, 0, 0, 9, 8, 7, 30], [9, 8, 7, 20, 21, 22, 23], [0, 0, 0, 0, 0, 0, 40]])
+SAMPLING = {"do_sample": True, "top_k": 3, "max_new_tokens": 40, "eos_token_id": list(range(100, 130))}
+
+
 @pytest.mark.parametrize("model_type", attention.MODEL_TYPES)
-@pytest.mark.parametrize("repeats", [(4, 4, 4), (2, 4, 1)])
-def test_generation_gives_the_stock_logits_for_fewer_tokens(models, model_type, repeats):
+@pytest.mark.parametrize("rows", [[0] * 4 + [1] * 4 + [2] * 4, [0, 1, 1, 0, 1, 2, 1]], ids=["groups", "scattered"])
+def test_generation_gives_the_stock_logits_for_fewer_tokens(models, model_type, rows):
     model = AutoModelForCausalLM.from_pretrained(models(model_type))
-    prompts = [[0, 0, 0, 9, 8, 7, 30], [9, 8, 7, 20, 21, 22, 23], [0, 0, 0, 0, 0, 0, 40]]
-    input_ids = torch.tensor(prompts).repeat_interleave(torch.tensor(repeats), dim=0)
-    ends = list(range(100, 130))
-    computed = []
-    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: computed.append(inputs[0].numel()))
-
-    def generate():
-        torch.manual_seed(0)
-        computed.clear()
-        options = {"do_sample": True, "top_k": 3, "max_new_tokens": 40, "eos_token_id": ends, "output_logits": True}
-        output = model.generate(input_ids, attention_mask=input_ids != 0, return_dict_in_generate=True, **options)
-        return output.sequences[:, 7:], torch.stack(output.logits, dim=1), list(computed)
-
-    stock_replies, stock_logits, stock_tokens = generate()
+    stock_replies, stock_logits = generate(model, PROMPTS[rows], **SAMPLING)
+    stock_state, tokens = torch.get_rng_state(), tokens_computed(model)
     model.config._attn_implementation = attention.ATTENTION
-    with shared_decoding(model, ends):
-        generate()
-        replies, logits, tokens = generate()
+    with shared_decoding(model):
+        replies, logits = generate(model, PROMPTS[rows], **SAMPLING)
     assert torch.equal(replies, stock_replies)
+    assert torch.equal(torch.get_rng_state(), stock_state)
     torch.testing.assert_close(logits[replies != 0], stock_logits[replies != 0], atol=2e-4, rtol=1e-4)
     assert tokens[0] == 9
-    assert sum(tokens[1:]) < sum(stock_tokens[1:])
+    assert sum(tokens[1:]) <= (replies[:, 1:] != 0).sum()
+
+
+def test_a_row_that_is_stopped_costs_no_more_and_changes_no_other(models):
+    model = AutoModelForCausalLM.from_pretrained(models("qwen2"), attn_implementation=attention.ATTENTION)
+    prompts, seen = PROMPTS.repeat_interleave(4, dim=0), {}
+    with shared_decoding(model):
+        whole, _ = generate(model, prompts, **SAMPLING)
+    lengths, tokens = (whole != 0).sum(dim=1), tokens_computed(model)
+    first = int(lengths.min())
+    # All that read the longest prompt, so that it is dropped too.
+    with shared_decoding(model, lambda ended: seen.update(ended) or range(4, 8)):
+        replies, _ = generate(model, prompts, **SAMPLING)
+    assert lengths[4:8].max() > first
+    whole[4:8, first:] = 0
+    assert torch.equal(replies, whole[:, : replies.size(1)])
+    assert max(tokens[first:]) <= 8
+    assert all(seen[row] == whole[row, : lengths[row]].tolist() for row in (*range(4), *range(8, 12)))
+
+
+def test_a_row_that_ends_gives_its_keys_back_and_so_does_its_prompt(models):
+    model = AutoModelForCausalLM.from_pretrained(models("qwen2"), attn_implementation=attention.ATTENTION)
+    batch = LiveRows(PROMPTS[[0, 0, 1, 1]], PROMPTS[[0, 0, 1, 1]] != 0)
+    for live in ([0, 1, 2, 3], [0, 1, 2, 3], [1]):
+        model(**batch.inputs(torch.arange(50, 54), live))
+    assert {store.size(1) for store in batch._replies.values()} == {1}
+    assert {(keys.size(0), keys.size(2)) for keys, _ in batch._prompts.values()} == {(1, 4)}
+
+
+def test_logits_that_are_not_numbers_stop_generation(tiny_model):
+    model = AutoModelForCausalLM.from_pretrained(tiny_model, attn_implementation=attention.ATTENTION)
+    model.lm_head.weight.data[5] = torch.nan
+    with shared_decoding(model), pytest.raises(RuntimeError, match="probability tensor"):
+        generate(model, PROMPTS, do_sample=True, top_k=0, max_new_tokens=2)
 
 
 @pytest.mark.parametrize("weights", [torch.float32, torch.bfloat16])
 def test_generation_in_bf16_gives_the_stock_logits_within_its_rounding(tiny_model, weights):
     model = AutoModelForCausalLM.from_pretrained(tiny_model, dtype=weights)
     input_ids = torch.tensor([[0, 9, 8, 7]] * 2 + [[9, 8, 7, 20]] * 2)
-    options = {"max_new_tokens": 5, "output_logits": True, "return_dict_in_generate": True}
     # Forced tokens, since rounding would tip a near tie.
-    options |= {"attention_mask": input_ids != 0, "prefix_allowed_tokens_fn": lambda row, ids: [50 + row + len(ids)]}
+    options = {"max_new_tokens": 5, "prefix_allowed_tokens_fn": lambda row, ids: [50 + row + len(ids)]}
     with torch.autocast("cpu", torch.bfloat16):
-        stock = model.generate(input_ids, **options)
+        _, stock = generate(model, input_ids, **options)
         model.config._attn_implementation = attention.ATTENTION
-        with shared_decoding(model, []):
-            ours = model.generate(input_ids, **options)
-    assert relative_error(torch.stack(ours.logits), torch.stack(stock.logits)) < 0.02
+        with shared_decoding(model):
+            _, ours = generate(model, input_ids, **options)
+    assert relative_error(ours[ours.isfinite()], stock[stock.isfinite()]) < 0.02
+
+
+def test_under_autocast_a_weight_is_cast_once_for_all_tokens(tiny_model):
+    model = AutoModelForCausalLM.from_pretrained(tiny_model, attn_implementation=attention.ATTENTION)
+    model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)  # As accelerate does.
+    with shared_decoding(model), torch.profiler.profile(record_shapes=True) as profile:
+        generate(model, PROMPTS, max_new_tokens=5, min_new_tokens=5)
+    casts = [each.input_shapes[0] for each in profile.events() if each.name == "aten::_to_copy"]
+    assert casts.count(list(model.lm_head.weight.shape)) == 1

@@ -213,8 +213,8 @@ def test_the_bonus_reaches_the_gradient_of_a_well_formed_group_only_in_advantage
     assert moved == pytest.approx([0.1] * 6 + [-0.3] * 2 + [0] * 8, abs=1e-6)
 
 
-def test_when_needed_generates_only_twins_that_matter(tiny_model, tmp_path, worked):
-    trainer, script, advantages = scripted(tiny_model, tmp_path, WORKED, twins="when_needed")
+def test_deferred_generates_only_twins_that_matter(tiny_model, tmp_path, worked):
+    trainer, script, advantages = scripted(tiny_model, tmp_path, WORKED, twins="deferred")
     assert advantages == pytest.approx(worked[2], abs=1e-3)
     assert [prompt.split("pear, ")[1].split("?")[0] for prompt in script.calls[1][::8]] == ["Tie", "Below", "Above"]
     assert trainer.state.log_history[0]["temporal/twins_skipped"] == 0.5

@@ -114,7 +114,7 @@ class TransformersSampler:
             stack.enter_context(generation_config(plain.eval(), config))
             if not why_unsupported(plain):
                 stack.enter_context(replacing(plain.config, _attn_implementation_internal=ATTENTION))
-                stack.enter_context(shared_decoding(plain, [end]))
+                stack.enter_context(shared_decoding(plain))
             inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
             self._model.generate(**inputs, logits_processor=LogitsProcessorList([choose]))
 

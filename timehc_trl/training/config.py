@@ -65,7 +65,11 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         default="shuffled", kw_only=True, metadata={"help": "shuffled (the paper's), reversed, or module:function."}
     )
     twins: str = field(
-        default="always", metadata={"help": "always, or when_needed: only where a twin could change an advantage."}
+        default="always",
+        metadata={
+            "help": "always; when_needed: stop a twin once it cannot change an advantage; or deferred: start one only"
+            " after the ordered replies show that it can."
+        },
     )
     mode_choice: str = field(
         default="sampled",
@@ -119,7 +123,7 @@ class TimeHCConfig(RunConfig, GRPOConfig):
 
     def __post_init__(self) -> None:
         self.paradigm = get_paradigm(self.paradigm, "grpo").name
-        check_keywords(self, {"twins": "always when_needed", "mode_choice": "sampled trained"})
+        check_keywords(self, {"twins": "always when_needed deferred", "mode_choice": "sampled trained"})
         self._check_plug_ins()
         self.check_ranges()
         if not self.temperature > 0:
@@ -141,8 +145,8 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         other_rule = self.temporal_mode not in BONUS_MODES
         if self.paradigm != "timehc" and (other_rule or self.twin != "shuffled"):
             raise InputError(f"{self.paradigm} has no twins; twin and temporal_mode apply to the paradigm timehc")
-        if other_rule and self.twins == "when_needed":
-            raise InputError("twins is when_needed, which knows only where reward and advantage need one; use always")
+        if other_rule and self.twins != "always":
+            raise InputError(f"twins is {self.twins}, which knows only where reward and advantage need one; use always")
 
     def _check_mode_choice(self) -> None:
         if self.mode_choice != "trained":

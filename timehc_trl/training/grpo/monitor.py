@@ -38,7 +38,8 @@ def step_metrics(step: Step, trained: torch.Tensor, args: TimeHCConfig, drawn: S
     asked = [
         [[each.correct for each in group] for group in pair]
         for pair in zip(step.replies, step.twin_replies, strict=True)
-        if pair[1]
+        # The replies that a stopped twin did finish are its shortest, which would skew its accuracy.
+        if len(pair[1]) == len(pair[0])
     ]
     figures = {"bonus": bonus(step, args).mean().item()} if args.temporal_mode in BONUS_MODES else {}
     if twins := sum(map(bool, step.twins)):
@@ -63,7 +64,7 @@ def validation_metrics(
 def twin_columns(step: Step) -> dict[str, list[str]]:
     """What the table of sample replies shows beside each row."""
     rows = [
-        ("\n".join(twin.story), asked[at].reply) if twin and asked else ("", "")
+        ("\n".join(twin.story), asked[at].reply) if twin and at < len(asked) else ("", "")
         for group, twin, asked in zip(step.replies, step.twins, step.twin_replies, strict=True)
         for at in range(len(group))
     ]

@@ -38,6 +38,11 @@ def run_rewards(args: TimeHCConfig, extra: Sequence[Any]) -> tuple[list[Any], li
     return [*own, *extra], names
 
 
+def is_own(reward: Any) -> bool:
+    """Whether it is one of the paradigm's, which are quick and depend on a reply and its example alone."""
+    return getattr(reward, "func", reward) in (format_reward, accuracy_reward, temporal_reward)
+
+
 def reward_columns(example: Example, judgement: Judgement, extra_names: Collection[str]) -> dict[str, Any]:
     """Every field, and every column that any of the user's rows has, and how the reply ended."""
     extra = {name: example.extra.get(name) for name in extra_names if name not in _RESERVED}

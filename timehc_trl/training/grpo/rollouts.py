@@ -1,6 +1,6 @@
 """Replies from the policy, judged: those that are trained on, their twins', and validation's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -13,8 +13,11 @@ from timehc_trl.replacing import replacing
 from timehc_trl.sampling.chat_codec import Prompt
 from timehc_trl.sampling.checkpoint import generation_config
 from timehc_trl.sampling.sampler import Request
+from timehc_trl.sampling.shared_prompt.decoding import Watcher
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import Judgement, judge
+from timehc_trl.training.grpo.twin_stops import TwinStops
+from timehc_trl.training.grpo.vllm_engine import aborting
 
 _T = TypeVar("_T")
 
@@ -46,12 +49,20 @@ class RolloutSampler:
     def with_twins(
         self, examples: Sequence[Example], twins: Sequence[Example | None], size: int, openings: Openings = ()
     ) -> tuple[list[list[Rollout]], list[list[Judgement]]]:
-        """A group for each example and, from the same call, one for each twin. That is empty where a twin is None."""
+        """A group for each example and, from the same call, one for each twin. That is empty where a twin is None,
+        and lacks the replies that `when_needed` stopped.
+        """
         rows = self.own(_rows(examples, size, openings))
         twin_rows = [row for row in self.own(_rows(twins, size, openings)) if row[0]]
-        own = self._generate([*rows, *twin_rows], 1 if openings else size)
-        twin_groups = iter(in_groups(gather_object([each.judgement for each in own[len(rows) :]]), size))
-        return in_groups(gather_object(own[: len(rows)]), size), [next(twin_groups) if twin else [] for twin in twins]
+        groups = self.own([at for at in range(len(examples)) for _ in range(size)])
+        places = [(at, False) for at in groups] + [(at, True) for at in groups if twins[at]]
+        args = self._trainer.args
+        stops = TwinStops(args, self._trainer.reward_funcs, examples, places) if args.twins == "when_needed" else None
+        own = self._generate([*rows, *twin_rows], 1 if openings else size, stops if twin_rows else None)
+        twin_groups: list[list[Judgement]] = [[] for _ in twins]
+        for at, reply in gather_object([(places[row][0], own[row].judgement) for row in own if row >= len(rows)]):
+            twin_groups[at].append(reply)
+        return in_groups(gather_object([own[row] for row in range(len(rows))]), size), twin_groups
 
     def groups(self, examples: Sequence[Example], size: int, openings: Openings = ()) -> list[list[Judgement]]:
         """Replies that are not trained on."""
@@ -63,7 +74,7 @@ class RolloutSampler:
         shortest = min(zip(examples, self._prompts(examples), strict=True), key=lambda pair: len(pair[1].ids))[0]
         rows = _rows([*examples, *[shortest] * (total - len(examples))], size, openings)
         own = self._generate(self.own(rows), 1 if openings else size)
-        return in_groups(gather_object([each.judgement for each in own]), size)[: len(examples)]
+        return in_groups(gather_object([each.judgement for each in own.values()]), size)[: len(examples)]
 
     def greedy(self) -> AbstractContextManager[None]:
         if self._trainer.use_vllm:
@@ -80,22 +91,48 @@ class RolloutSampler:
         share = len(rows) // accelerator.num_processes
         return rows[accelerator.process_index * share :][:share]
 
-    def _generate(self, rows: Sequence[tuple[Any, list[int]]], equal_rows: int) -> list[Rollout]:
-        """A vLLM server is sent one of each `equal_rows` prompts."""
+    def _generate(
+        self, rows: Sequence[tuple[Any, list[int]]], equal_rows: int, stops: TwinStops | None = None
+    ) -> dict[int, Rollout]:
+        """By row, without any that were stopped. A vLLM server is sent one of each `equal_rows` prompts."""
         trainer, prompts = self._trainer, self._prompts([example for example, _ in rows])
         started = [[*prompt.ids, *opening] for prompt, (_, opening) in zip(prompts, rows, strict=True)]
-        with generation_config(trainer.model), trainer.shared_prompt.decoding():
+
+        def unwanted(ended: Mapping[int, list[int]]) -> set[int]:
+            judged = {row: self._rollout(*rows[row], prompts[row], ids).judgement for row, ids in ended.items()}
+            return stops(judged) if stops else set()
+
+        with generation_config(trainer.model), self._engine(unwanted if stops else None):
             outputs = [
                 each or [None] * len(rows) for each in trainer._generate_single_turn(started, None, {}, equal_rows)
             ]
-        rollouts, limit, paradigm = [], trainer.args.max_completion_length, trainer.plan.prompter.paradigm
-        for (example, opening), prompt, ids, log_probs, candidates in zip(rows, prompts, *outputs, strict=True):
-            if opening:
-                ids, log_probs = [*opening, *ids][:limit], log_probs and [*[None] * len(opening), *log_probs][:limit]
-            reply = trainer.plan.codec.decode(prompt, ids)
-            judgement = judge(reply.text, example.answer, example.choices, paradigm, reply.tokens, reply.finish_reason)
-            rollouts.append(Rollout(list(prompt.ids), ids, log_probs, candidates, len(opening), judgement))
-        return rollouts
+        return {
+            row: self._rollout(*rows[row], *made)
+            for row, made in enumerate(zip(prompts, *outputs, strict=True))
+            if not (stops and row in stops.stopped)
+        }
+
+    def _engine(self, watcher: Watcher | None) -> AbstractContextManager[None]:
+        """Where rows cannot be stopped, they run to their end."""
+        if self._trainer.use_vllm:
+            return aborting(self._trainer.vllm_generation, watcher)
+        return self._trainer.shared_prompt.decoding(watcher)
+
+    def _rollout(
+        self,
+        example: Example,
+        opening: list[int],
+        prompt: Prompt,
+        ids: list[int],
+        log_probs: list[float | None] | None = None,
+        candidates: list[list[int]] | None = None,
+    ) -> Rollout:
+        plan, limit = self._trainer.plan, self._trainer.args.max_completion_length
+        if opening:
+            ids, log_probs = [*opening, *ids][:limit], log_probs and [*[None] * len(opening), *log_probs][:limit]
+        reply, paradigm = plan.codec.decode(prompt, ids), plan.prompter.paradigm
+        judgement = judge(reply.text, example.answer, example.choices, paradigm, reply.tokens, reply.finish_reason)
+        return Rollout(list(prompt.ids), ids, log_probs, candidates, len(opening), judgement)
 
     def _prompts(self, rows: Sequence[Example]) -> list[Prompt]:
         """An example that is repeated, as for a group, is encoded once."""

@@ -19,7 +19,7 @@ class Step:
     """Each reward function's values by group and reply, before their weights. The temporal bonus is still zero."""
     twins: list[Example | None]
     twin_replies: list[list[Judgement]]
-    """Empty for a group that has no twin, or whose twin could not matter and was not asked about."""
+    """Empty for a group that has no twin. Unless `twins` is always, replies that could not matter may be missing."""
     started_in: Sequence[str] = ()
     """For each reply of a group, the mode that it was started in. Empty if the policy chose."""
 

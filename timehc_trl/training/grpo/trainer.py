@@ -1,6 +1,7 @@
 """GRPO for the paper's four RL paradigms."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -26,6 +27,7 @@ from timehc_trl.training.grpo.advantages import advantages, choice_weights, twin
 from timehc_trl.training.grpo.data_order import EpochSampler
 from timehc_trl.training.grpo.dynamic_sampling import fill_with_signal
 from timehc_trl.training.grpo.groups import Group, step_of
+from timehc_trl.training.grpo.idle_rows import without_idle_rows
 from timehc_trl.training.grpo.mode_choice import START, WEIGHT, opening_log_probs, opening_tokens, starts
 from timehc_trl.training.grpo.monitor import Watchdog, step_metrics, twin_columns, validation_metrics
 from timehc_trl.training.grpo.planning import fit_prompts, plan_grpo
@@ -119,7 +121,7 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
     def _sample(self, examples: list[Example]) -> list[Group]:
         twins = [self.make_twin(each) if self.plan.prompter.paradigm.rewards_order else None for each in examples]
         # A vLLM server is sent every G-th row of all ranks' prompts, which twins among them would put out of step.
-        at_once = self.args.twins == "always" and not (self.use_vllm and self.vllm_mode == "server")
+        at_once = self.args.twins != "deferred" and not (self.use_vllm and self.vllm_mode == "server")
         asked = twins if at_once and self.args.sampling_rounds == 1 else [None] * len(twins)
         rollouts, twin_replies = self.rollouts.with_twins(examples, asked, self.num_generations, self._openings)
         return list(map(Group, examples, rollouts, self._rewards(examples, rollouts), twins, twin_replies))
@@ -139,7 +141,7 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
 
     def _with_twin_replies(self, step: Step) -> Step:
         """Ask about the twins that were not sampled beside their stories."""
-        wanted = twins_that_matter(step, self.args) if self.args.twins == "when_needed" else step.twins
+        wanted = step.twins if self.args.twins == "always" else twins_that_matter(step, self.args)
         due = {at: twin for at, twin in enumerate(step.twins) if twin and wanted[at] and not step.twin_replies[at]}
         replies = dict(
             zip(due, self.rollouts.groups([*due.values()], self.num_generations, self._openings), strict=True)
@@ -192,15 +194,18 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
 
     def _compute_loss(self, model: Any, inputs: Batch) -> torch.Tensor:
         """TRL's loss on what the policy sampled and, from the same pass, ours on any forced openings."""
+        if self.shared_prompt.skips_idle_rows:
+            # TRL averages some figures over processes, so each needs a reply. It would wait for the others anyway.
+            inputs = without_idle_rows(inputs, keep_one=self.accelerator.num_processes > 1)
         if WEIGHT not in inputs:
-            return super()._compute_loss(model, inputs)
+            return self._replies_loss(model, inputs)
         ids, mask = (
             torch.cat([inputs[f"prompt_{each}"], inputs[f"completion_{each}"]], dim=1) for each in ("ids", "mask")
         )
         options = {"compute_entropy": True, "compute_aux_loss": self.aux_loss_enabled}
         scores = self._get_per_token_logps_and_entropies(model, ids, mask, inputs["completion_ids"].size(1), **options)
         with replacing(self, _get_per_token_logps_and_entropies=lambda *_, **__: scores):
-            loss = super()._compute_loss(model, inputs)
+            loss = self._replies_loss(model, inputs)
         openings = opening_log_probs(scores[0], inputs)
         kept = torch.stack([inputs[START], openings.detach().exp()], dim=1)[inputs["completion_mask"].any(dim=1)]
         for start, probability in gather_object(kept.tolist()):
@@ -209,6 +214,14 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
             loss
             - self.args.choice_weight * (inputs[WEIGHT] * openings).mean() / self.current_gradient_accumulation_steps
         )
+
+    def _replies_loss(self, model: Any, inputs: Batch) -> torch.Tensor:
+        alone = self.shared_prompt.skips_idle_rows and self.accelerator.num_processes == 1
+        if not alone or (inputs["completion_mask"] * inputs.get("tool_mask", 1)).any():
+            return super()._compute_loss(model, inputs)
+        # TRL would log an entropy of zero for a batch without tokens.
+        with replacing(self, _metrics=defaultdict(lambda: defaultdict(list))):
+            return super()._compute_loss(model, inputs)
 
     def evaluate(
         self,

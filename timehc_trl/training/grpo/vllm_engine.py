@@ -1,7 +1,7 @@
 """What TRL's settings cannot say about its vLLM engine."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -14,6 +14,7 @@ from trl.trainer import grpo_trainer
 from timehc_trl.errors import InputError
 from timehc_trl.replacing import replacing
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
+from timehc_trl.sampling.shared_prompt.decoding import Watcher
 
 
 def require_vllm(args: Any) -> None:
@@ -41,6 +42,29 @@ def fitted_vllm(args: Any, record: dict[str, Any], rows_per_reply: int) -> Abstr
             return FaithfulGeneration(dtype, model=model, max_num_seqs=max_num_seqs * rows_per_reply, **options)
 
     return replacing(grpo_trainer, VLLMGeneration=build)
+
+
+def aborting(generation: Any, watcher: Watcher | None) -> AbstractContextManager[None]:
+    """Around one `generate` of a colocated engine. The rows that `watcher` names are aborted, and come back empty."""
+    # Processes that share an engine would have to abort in step.
+    if watcher is None or generation.tensor_parallel_size > 1:
+        return nullcontext()
+    from vllm.outputs import CompletionOutput, RequestOutput, SamplingMask
+
+    engine = generation.llm.llm_engine
+    # Requests are numbered in the order of their prompts.
+    step, first = engine.step, next(generation.llm.request_counter) + 1
+    nothing = CompletionOutput(0, "", [], None, [], finish_reason="abort", sampling_mask=SamplingMask([]))
+
+    def watched_step() -> list[Any]:
+        outputs = step()
+        ended = {int(each.request_id) - first: list(each.outputs[0].token_ids) for each in outputs if each.finished}
+        if unwanted := ended and [str(first + row) for row in sorted(watcher(ended))]:
+            engine.abort_request(unwanted)
+            outputs += [RequestOutput(each, None, [], None, [nothing], finished=True) for each in unwanted]
+        return outputs
+
+    return replacing(engine, step=watched_step)
 
 
 class FaithfulGeneration(vllm_generation.VLLMGeneration):

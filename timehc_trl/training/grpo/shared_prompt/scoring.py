@@ -21,14 +21,15 @@ def score_replies(
     device, present = input_ids.device, attention_mask.bool()
     scored = present[:, -reply_width:]
     rows = [ids[mask].tolist() for ids, mask in zip(input_ids.cpu(), present.cpu(), strict=True)]
-    # A row's last token predicts nothing.
-    tree = PrefixTree([row[:-1] or row for row in rows], device)
+    replies = [(row, length) for row, length in zip(rows, scored.sum(dim=1).tolist(), strict=True) if length]
+    # A row's last token predicts nothing, and a row without a reply needs no prompt.
+    tree = PrefixTree([row[:-1] for row, _ in replies] or [rows[0][:1]], device)
 
     # Slot 0 is never scored. It is what masked columns read, and it keeps a batch without replies in the graph.
     slot_of = {(0, _IGNORED): 0}
     slots = [
         slot_of.setdefault((path[at - 1], row[at]), len(slot_of))
-        for row, path, length in zip(rows, tree.paths, scored.sum(dim=1).tolist(), strict=True)
+        for (row, length), path in zip(replies, tree.paths, strict=False)
         for at in range(len(row) - length, len(row))
     ]
     places, labels = torch.tensor(list(slot_of), device=device).unbind(dim=1)

@@ -10,7 +10,7 @@ from accelerate.utils import is_peft_model
 from trl.trainer.utils import pad
 
 from timehc_trl.sampling.shared_prompt import attention
-from timehc_trl.sampling.shared_prompt.decoding import GENERATION_KWARGS, shared_decoding
+from timehc_trl.sampling.shared_prompt.decoding import GENERATION_KWARGS, Watcher, shared_decoding
 from timehc_trl.training.grpo.shared_prompt.scoring import score_replies
 
 Batch = dict[str, torch.Tensor]
@@ -31,20 +31,20 @@ class SharedPrompt:
         if reason:
             trainer.warn(f"share_prompt is off, since {reason}. The update is the same, and takes longer.")
         self.is_on = args.share_prompt and not reason
-        # These three normalise within a micro-batch, so regrouping the rows would change the update.
+        # These three normalise within a micro-batch, so regrouping or masking rows would change the update.
         per_micro_batch = args.loss_type == "bnpo" or args.top_entropy_quantile < 1 or trainer._entropy_bonus_enabled
         self.regroups = self.is_on and not per_micro_batch
+        self.skips_idle_rows = self.regroups and args.beta == 0
         for model in (trainer.model, trainer.ref_model):
             if self.is_on and model is not None:
                 # It stays switched, since gradient checkpointing runs the layers again long after the forward pass.
                 self._plain(model).config._attn_implementation = attention.ATTENTION
 
-    def decoding(self) -> AbstractContextManager[None]:
+    def decoding(self, watcher: Watcher | None) -> AbstractContextManager[None]:
         args = self._trainer.args
-        plain_generate = not (args.use_vllm or args.use_transformers_continuous_batching)
         plain_calls = not args.cache_implementation and set(args.generation_kwargs or {}) <= GENERATION_KWARGS
-        if self.is_on and plain_generate and plain_calls:
-            return shared_decoding(self._plain(self._trainer.model), self._trainer.eos_token_ids)
+        if self.is_on and plain_calls and not args.use_transformers_continuous_batching:
+            return shared_decoding(self._plain(self._trainer.model), watcher)
         return nullcontext()
 
     def score(
