@@ -28,21 +28,23 @@ shared:
     model_name_or_path: $start
     dataset_name: $stories
     paradigm: timehc
-    max_steps: 10
+    max_steps: 6
     prompts_per_step: 4
     per_device_train_batch_size: 16
-    max_completion_length: 150
+    max_completion_length: 210
     learning_rate: 1.0e-5
     beta: 0.0
     logging_steps: 1
   scored: &scored
     backend: transformers
     dtype: bfloat16
-    max_new_tokens: 170
+    max_new_tokens: 210
+    models: [start, paper, recommended]
     batch_size: 50
 
 data:
   lessons: {<<: *stories, count: 800, order_pairs: 0, with_reasoning: true}
+  more_lessons: {<<: *stories, count: 96, order_pairs: 0, with_reasoning: true, seed: 2}
   stories: {<<: *stories, count: 400, order_pairs: 0, seed: 1}
   # Only the test split has the held-back words, so validation takes other stories from it.
   validation: {<<: *stories, count: 100, split: test, order_pairs: 1, seed: 1}
@@ -50,7 +52,7 @@ data:
   benchmarks: {command: data prepare, sources: "tomi,hitom"}
 
 models:
-  start:
+  unspaced: &sft
     <<: *training
     command: train sft
     model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -65,10 +67,19 @@ models:
     learning_rate: 3.0e-4
     warmup_steps: 8
     logging_steps: 10
+  start:
+    <<: *sft
+    model_name_or_path: $unspaced
+    dataset_name: $more_lessons
+    spaced_answers: true
+    mode_mix: [intuitive=40, surface=20, deliberate=40]
+    max_steps: 12
+    learning_rate: 1.0e-4
+    warmup_steps: 1
   paper: {<<: *arm, twins: when_needed}
   recommended: {<<: *arm, temporal_mode: disagree, mode_choice: trained, token_price: 0.005}
 
 evaluations:
-  validation: {<<: *scored, dataset_name: $validation, models: [start]}
+  validation: {<<: *scored, dataset_name: $validation, models: [unspaced, start]}
   held_back: {<<: *scored, dataset_name: $held_back}
   benchmarks: {<<: *scored, dataset_name: $benchmarks, limit: 60, max_new_tokens: 320, batch_size: 30}

@@ -3,7 +3,7 @@
 output_dir: outputs/testbed_rl
 paradigm: timehc
 system_prompt: ""
-twins: when_needed
+twins: deferred
 
 max_steps: 200
 prompts_per_step: 4

@@ -39,7 +39,7 @@ _OPERATIONAL = (
 )
 _ADDED_SETTINGS: dict[str, Any] = {"twin": "shuffled", "modes": None, "chat_template_kwargs": None}
 _ADDED_SETTINGS |= {"mode_choice": "sampled", "sampling_rounds": 1}
-_ADDED_SETTINGS |= {"mode_mix": None, "muon_learning_rate": None}
+_ADDED_SETTINGS |= {"mode_mix": None, "muon_learning_rate": None, "spaced_answers": False}
 
 
 def holds_model(folder: Path) -> bool:

@@ -45,6 +45,11 @@ class TimeHCSFTConfig(RunConfig, SFTConfig):
         default=None, kw_only=True, metadata={"help": 'The template\'s own switches, as in {"enable_thinking": false}.'}
     )
     _VALID_DICT_FIELDS = (*SFTConfig._VALID_DICT_FIELDS, "chat_template_kwargs")
+    spaced_answers: bool = field(
+        default=False,
+        kw_only=True,
+        metadata={"help": "Teach a space after <answer>, so that an answer has the tokens that it has in the story."},
+    )
     mode_mix: list[str] | None = field(
         default=None,
         kw_only=True,

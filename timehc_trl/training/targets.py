@@ -26,6 +26,8 @@ def encode_pairs(examples: Sequence[Example], codec: ChatCodec, args: Any) -> li
     else:
         modes = prompter.paradigm.reply_modes
         replies = [_taught_reply(each, modes[0], args.paradigm) if modes else each.answer for each in examples]
+    if args.spaced_answers:
+        replies = [reply.replace("<answer>", "<answer> ") for reply in replies]
     continuations = codec.tokenize([_after_prefill(reply, prefill) for reply in replies])
     return [(list(prompt.ids), [*reply, end]) for prompt, reply in zip(prompts, continuations, strict=True)]
 
