@@ -103,6 +103,13 @@ def test_a_mix_teaches_each_mode_by_its_weight_with_its_own_account(blank, examp
     assert taught == pytest.approx({"intuitive": 0.6, "surface": 0.1, "deliberate": 0.3}, abs=0.06)
 
 
+def test_a_spaced_answer_is_taught_and_is_well_formed(blank, examples, tmp_path):
+    trainer = sft(blank, tmp_path, examples[:1], **MIX | {"mode_mix": ["intuitive=1"], "spaced_answers": True})
+    reply, answer = split_by_mask(trainer)[1].removesuffix("<|end|>"), examples[0].answer
+    assert reply == f"<answer> {answer}</answer>"
+    assert (parse_reply(reply).problem, parse_reply(reply).answer) == (None, answer)
+
+
 def test_a_mode_of_ones_own_reads_its_column(blank, examples, tmp_path):
     example = replace(examples[0], extra={"hunch_reasoning": "It feels so."})
     modes = ["intuitive", Mode("hunch", "hunch", "Guess")]
