@@ -108,7 +108,8 @@ def against_hc(runs: Runs, evaluation: str) -> None:
 
 
 def order(runs: Runs, axes) -> None:
-    arms = sorted([arm for arm, kind in runs if kind == "cue_wrong"], key=lambda arm: correct(runs[arm, "cue_wrong"]).mean())
+    arms = [arm for arm, kind in runs if kind == "cue_wrong"]
+    arms.sort(key=lambda arm: correct(runs[arm, "cue_wrong"]).mean())
     for arm in arms:
         cells = [by_seed(correct(runs[arm, "cue_wrong"]))]
         for kind in ("cue_wrong", "cue_right", "no_cue"):
