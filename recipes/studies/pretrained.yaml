@@ -83,4 +83,5 @@ evaluations:
   validation: {<<: *scored, dataset_name: $validation, models: [unspaced, start]}
   thinking: {<<: *scored, dataset_name: $validation, models: [start], mode: deliberate}
   held_back: {<<: *scored, dataset_name: $held_back}
-  benchmarks: {<<: *scored, dataset_name: $benchmarks, limit: 60, max_new_tokens: 320, batch_size: 30}
+  benchmarks:
+    {<<: *scored, dataset_name: $benchmarks, models: [recommended], limit: 60, max_new_tokens: 320, batch_size: 30}
