@@ -166,3 +166,8 @@ def test_every_baseline_of_a_list_reaches_the_report(started, capsys):
     main(["study", "study.yaml", "--dry_run"])
     words = shlex.split(capsys.readouterr().out.splitlines()[-1])
     assert report._parser().parse_intermixed_args(words[2:]).baseline == ["backbone-greedy", "warm-seed1-greedy"]
+
+
+def test_a_flag_that_may_be_unset_takes_a_bare_true(tmp_path, capsys):
+    main(["study", "studies/pretrained", "--dry_run", "--output_dir", str(tmp_path / "study")])
+    assert "--bf16=true" in capsys.readouterr().out

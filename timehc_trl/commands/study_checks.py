@@ -63,7 +63,9 @@ def _settings(stage: Stage) -> dict[str, Any]:
 
 def _check_shape(name: str, value: Any, action: argparse.Action) -> None:
     """What a command line would hide: YAML's false for a bare `no`, and a list's later items as other arguments."""
-    is_switch = action.nargs in (0, "?") or name == "resume_from_checkpoint"
+    # A training flag that may be unset, such as bf16, always takes a value.
+    takes_bool = getattr(action.type, "__name__", "") == "string_to_bool"
+    is_switch = takes_bool or action.nargs in (0, "?") or name == "resume_from_checkpoint"
     if isinstance(value, bool) and not is_switch:
         raise InputError(f"{name} is {str(value).lower()}, as YAML reads a bare yes or no; put text in quotes")
     if isinstance(value, list) and action.nargs not in ("+", "*") and name not in ("baseline", "tables"):

@@ -39,7 +39,7 @@ def learn(examples: Sequence[Example], stories: Codes) -> dict[str, Learned]:
     offered = np.flatnonzero([bool(options_of(example)) for example in examples])
     if (count := len(np.unique(stories[offered]))) < 2:
         return {}
-    asked = [examples[row] for row in offered]
+    asked = [examples[row] for row in offered.tolist()]
     options, bags, around = _Options(asked), option_bags(asked), contexts(asked)
     folds = list(GroupKFold(min(_FOLDS, count), shuffle=True, random_state=0).split(offered, groups=stories[offered]))
     results = {}
