@@ -7,10 +7,10 @@ import argparse
 import time
 from pathlib import Path
 
+from timehc_trl.audit import audit
 from timehc_trl.data.benchmarks.reading import BENCHMARKS, read_benchmark
 from timehc_trl.data.sources import display_name
 from timehc_trl.data.stories import StorySettings, generate_examples
-from timehc_trl.evaluation.audit import audit
 
 
 def data_sets(data_dir):

@@ -17,10 +17,10 @@ from peft import LoraConfig
 from transformers import Qwen2Config, Qwen2ForCausalLM
 
 from timehc_trl import TimeHCConfig, TimeHCSFTConfig, TimeHCSFTTrainer, TimeHCTrainer
+from timehc_trl.check.fit import judge_fit
+from timehc_trl.check.memory import device_bytes
 from timehc_trl.check.timing import PeakMemory
 from timehc_trl.check.tiny_model import save_tiny_model, short_stories, varied_reward
-from timehc_trl.training.fit import judge_fit
-from timehc_trl.training.memory import device_bytes
 from timehc_trl.training.policy import policy_skeleton
 
 SHAPE = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6, "vocab_size": 16384}

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect
-from timehc_trl.evaluation.report.paper_tables import LAYOUTS
+from timehc_trl.report.paper_tables import LAYOUTS
 from timehc_trl.store.journal import encode_row
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import judge

@@ -3,11 +3,11 @@ from .data.stories import StorySettings as StorySettings
 from .data.stories import generate_examples as generate_examples
 from .errors import InputError as InputError
 from .evaluation.metric import AnswerAccuracy as AnswerAccuracy
-from .evaluation.report import Report as Report
 from .evaluation.rescoring import rescore as rescore
 from .evaluation.run import evaluate_model as evaluate_model
 from .hub import push_dataset as push_dataset
 from .hub import push_model as push_model
+from .report import Report as Report
 from .task.answers import is_correct as is_correct
 from .task.example import Example as Example
 from .task.modes import Mode as Mode

@@ -9,7 +9,7 @@ import pytest
 import torch
 from transformers import Trainer
 
-from tests.training.test_fit import save_hollow_model
+from tests.check.test_fit import save_hollow_model
 from timehc_trl import TimeHCTrainer
 from timehc_trl.check import probes, resuming, software, timing
 from timehc_trl.check.results import Result

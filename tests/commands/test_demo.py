@@ -6,7 +6,7 @@ import yaml
 
 from timehc_trl import evaluate_model, load_examples
 from timehc_trl.cli import main
-from timehc_trl.commands.recipes import find_recipe, read_settings
+from timehc_trl.store.recipes import find_recipe, read_settings
 
 
 @pytest.fixture

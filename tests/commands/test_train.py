@@ -11,10 +11,10 @@ from tests.tiny import tiny_tokenizer
 from tests.training.scripting import story
 from timehc_trl.cli import main
 from timehc_trl.commands import quickstart
-from timehc_trl.commands.recipes import find_recipe, recipe_names
 from timehc_trl.data.writing import write_examples
-from timehc_trl.training.run_folder import holds_model
-from timehc_trl.training.run_record import RUN_FILE
+from timehc_trl.store.recipes import find_recipe, recipe_names
+from timehc_trl.store.run_record import RUN_FILE
+from timehc_trl.training.runs.folder import holds_model
 
 QUICK = ["--max_steps", "2", "--use_cpu", "--disable_tqdm", "true", "--system_prompt", "Answer."]
 QUICK_GRPO = [*QUICK, "--max_completion_length", "2", "--num_generations", "2", "--use_vllm", "false"]

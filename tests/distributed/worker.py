@@ -21,7 +21,7 @@ from timehc_trl import TimeHCTrainer
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
 from timehc_trl.task.modes import DELIBERATE, SURFACE
-from timehc_trl.training.checkpoints import DurableTrainer
+from timehc_trl.training.runs.checkpoints import DurableTrainer
 
 USE_CPU = os.environ.get("WORKER_USE_CPU", "True") == "True"
 MIXED = [RIGHT, SLOPPY_RIGHT, WRONG, "<think>Hm, the jar.</think>" + WRONG]

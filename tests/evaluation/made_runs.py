@@ -4,7 +4,7 @@ import json
 
 from timehc_trl import Example
 from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect
-from timehc_trl.evaluation.report.paper_tables import LAYOUTS
+from timehc_trl.report.paper_tables import LAYOUTS
 from timehc_trl.store.journal import encode_row
 from timehc_trl.task.judging import judge
 

@@ -11,9 +11,9 @@ from tests.sampling.service import reply, serving
 from timehc_trl import Report, load_examples
 from timehc_trl.cli import main
 from timehc_trl.data.preparing import prepare
-from timehc_trl.evaluation.report import print_summary
 from timehc_trl.evaluation.scores import summarize
 from timehc_trl.evaluation.selection import Item, even_sample
+from timehc_trl.report import print_summary
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM, TrainerCallback
 from tests.hub.conftest import hub  # noqa: F401
 from tests.training.scripting import config, story, varied_reward
 from timehc_trl import InputError, TimeHCTrainer
-from timehc_trl.training.checkpoint_files import INCOMPLETE_FILE
-from timehc_trl.training.run_log import METRICS_FILE
-from timehc_trl.training.run_record import RUN_FILE
+from timehc_trl.store.run_record import RUN_FILE
+from timehc_trl.training.runs.checkpoint_files import INCOMPLETE_FILE
+from timehc_trl.training.runs.log import METRICS_FILE
 
 EXAMPLES = [story(name) for name in ("Ann", "Bo", "Cy")]
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from timehc_trl import InputError, TimeHCConfig, TimeHCSFTConfig
-from timehc_trl.commands.recipes import RECIPES
+from timehc_trl.store.recipes import RECIPES
 
 
 def derived(monkeypatch, processes, **settings):

@@ -17,7 +17,7 @@ from timehc_trl.data.writing import write_examples
 from timehc_trl.task.modes import MODES, Mode
 from timehc_trl.task.prompts import question_text
 from timehc_trl.task.replies import parse_reply
-from timehc_trl.training.muon import MuonWithAdamW
+from timehc_trl.training.scratch.optimizer import MuonWithAdamW
 from timehc_trl.training.targets import reasoning_for
 
 MIX = {"paradigm": "hc", "system_prompt": "", "mode_mix": ["intuitive=6", "surface=1", "deliberate=3"]}

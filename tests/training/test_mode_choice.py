@@ -9,7 +9,7 @@ from timehc_trl.sampling.chat_codec import ChatCodec
 from timehc_trl.task.judging import Judgement
 from timehc_trl.task.modes import DELIBERATE, MODES, SURFACE
 from timehc_trl.training.grpo.advantages import choice_weights
-from timehc_trl.training.grpo.mode_choice import opening_tokens
+from timehc_trl.training.grpo.options.mode_choice import opening_tokens
 
 THOUGHT, GLANCE = DELIBERATE.write("box", "So it moved."), SURFACE.write("jar", "So.")
 TRAINED = {"mode_choice": "trained", "prompts_per_step": 1, "max_completion_length": 64}

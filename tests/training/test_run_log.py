@@ -5,7 +5,7 @@ import pytest
 from tests.training.scripting import config, story
 from tests.training.test_sft import sft
 from timehc_trl import TimeHCTrainer
-from timehc_trl.training.run_log import METRICS_FILE
+from timehc_trl.training.runs.log import METRICS_FILE
 
 STORIES = [story(name) for name in ("Ann", "Bob", "Cy", "Dee")]
 

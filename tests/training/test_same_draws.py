@@ -11,7 +11,7 @@ from tests.training.scripting import config, story
 from timehc_trl import TimeHCTrainer, evaluate_model
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
-from timehc_trl.training.checkpoints import DurableTrainer
+from timehc_trl.training.runs.checkpoints import DurableTrainer
 
 EXAMPLES = [story(name) for name in ("Ann", "Bo", "Cyprian")]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.training.scripting import config, story, varied_reward
 from timehc_trl import TimeHCTrainer, evaluate_model
-from timehc_trl.training.run_record import RUN_FILE
+from timehc_trl.store.run_record import RUN_FILE
 
 STORED = Path(__file__).parents[1] / "stored" / "training_v1"
 EXAMPLES = [story("Ann"), story("Bo")]

@@ -8,7 +8,7 @@ from tests.training.scripting import RIGHT, SLOPPY_RIGHT, SLOPPY_WRONG, WRONG, c
 from timehc_trl import Step, accuracy_reward, format_reward
 from timehc_trl.task.judging import judge
 from timehc_trl.training.grpo.advantages import BONUS, advantages, twins_that_matter
-from timehc_trl.training.grpo.monitor import step_metrics
+from timehc_trl.training.grpo.metrics import step_metrics
 
 MAKE_UPS = [list(each) for each in combinations_with_replacement([RIGHT, SLOPPY_RIGHT, WRONG, SLOPPY_WRONG], 8)]
 REPLIES = [[judge(reply, "box") for reply in replies] for replies in MAKE_UPS]

@@ -12,8 +12,8 @@ from timehc_trl.check.results import Result, judged
 from timehc_trl.check.tiny_model import short_stories, varied_reward
 from timehc_trl.replacing import replacing
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.divergence import own_shard
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
+from timehc_trl.training.runs.divergence import own_shard
 
 NAME = "save and resume"
 _INHERITED = ("bf16", "fp16", "use_cpu", "optim", "gradient_checkpointing", "deepspeed", "fsdp", "fsdp_config")

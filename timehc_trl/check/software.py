@@ -87,7 +87,7 @@ def check_devices(args: Any) -> Result:
     from accelerate.utils import reduce
 
     from timehc_trl.training.grpo.vllm_engine import require_vllm
-    from timehc_trl.training.memory import launched_engine
+    from timehc_trl.training.run_config import launched_engine
 
     device, processes = args.device, args.world_size
     dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32

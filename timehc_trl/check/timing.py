@@ -9,8 +9,8 @@ import torch
 from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
+from timehc_trl.check.memory import GB
 from timehc_trl.check.results import Result, judged
-from timehc_trl.training.memory import GB
 
 NAME = "timed step"
 STEPS = 2

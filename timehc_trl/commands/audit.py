@@ -19,7 +19,7 @@ def main(argv: list[str]) -> None:
     add("--against", metavar="FILE", help="a second file, such as your test set, to search for the same stories")
     args = parser.parse_args(argv)
 
-    from timehc_trl.evaluation.audit import audit, print_audit
+    from timehc_trl.audit import audit, print_audit
 
     findings = audit(args.file, split=args.split, columns=parse_columns(args.columns), against=args.against)
     if args.format == "json":

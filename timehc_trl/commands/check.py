@@ -5,8 +5,8 @@ from pathlib import Path
 
 from timehc_trl.check.results import Results, crashed
 from timehc_trl.check.software import check_compiler, check_driver, check_versions
-from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names
 from timehc_trl.errors import InputError
+from timehc_trl.store.recipes import find_recipe, read_settings, recipe_names
 from timehc_trl.store.records import open_record
 from timehc_trl.task.paradigms import get_paradigm
 

@@ -14,6 +14,7 @@ from accelerate.utils import broadcast_object_list, gather_object, is_peft_model
 from transformers.utils import logging as transformers_logging
 
 from timehc_trl.check import probes, resuming, timing
+from timehc_trl.check.fit import Machine, judge_fit, total_steps
 from timehc_trl.check.results import Result, Results, crashed, judged, skipped
 from timehc_trl.check.software import check_devices, vllm_runs_here
 from timehc_trl.check.tiny_model import save_tiny_model, short_stories, varied_reward
@@ -25,11 +26,10 @@ from timehc_trl.hub.privacy import public_settings
 from timehc_trl.store.names import public_name
 from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import find_plug_in
-from timehc_trl.training.fit import Machine, judge_fit, total_steps
 from timehc_trl.training.grpo.planning import plan_grpo
 from timehc_trl.training.policy import policy_skeleton
 from timehc_trl.training.run_config import launched_processes
-from timehc_trl.training.run_folder import nearest_existing
+from timehc_trl.training.runs.folder import nearest_existing
 from timehc_trl.training.sft import TimeHCSFTTrainer, plan_sft
 from timehc_trl.training.warmup import check_warmup
 

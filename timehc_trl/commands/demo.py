@@ -11,9 +11,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.commands.recipes import find_recipe, read_settings
-from timehc_trl.commands.study_plan import Stage, plan_study
 from timehc_trl.errors import InputError
+from timehc_trl.store.recipes import find_recipe, read_settings
+from timehc_trl.studies.plan import Stage, plan_study
 
 OUTPUT_DIR = "outputs/demo"
 TEST_FILE = "test.jsonl"
@@ -38,8 +38,8 @@ def main(argv: list[str]) -> None:
         print(f"\n[{number}/{len(stages)}] {_STEPS.get(stage.command, stage.command)} ({stage.output})", flush=True)
         _run(stage)
 
-    from timehc_trl.evaluation.report.demo_summary import print_demo
     from timehc_trl.evaluation.run import evaluate_model
+    from timehc_trl.report.demo_summary import print_demo
 
     def score(model: str | Path, mode: str | None = None) -> Any:
         return evaluate_model(model, folder / TEST_FILE, mode=mode, progress=False, **scoring)

@@ -3,10 +3,10 @@
 from statistics import median
 from typing import Any
 
+from timehc_trl.check.fit import Verdict, total_steps
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.twins import draw_twin
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.fit import Verdict, total_steps
 from timehc_trl.training.plan import Plan
 from timehc_trl.training.targets import encode_pairs
 

@@ -20,7 +20,7 @@ def main(argv: list[str]) -> None:
     output_dir = given.pop("output_dir")
     evaluation = _rescore(given, output_dir) if "rescore" in given else _evaluate(given, output_dir)
 
-    from timehc_trl.evaluation.report import print_summary
+    from timehc_trl.report import print_summary
 
     print_summary(evaluation.summary)
     print(f"Predictions and summary are in {output_dir}")

@@ -19,8 +19,8 @@ def main(argv: list[str]) -> None:
     _check_folder(folder, args.overwrite)
     examples = load_examples(args.dataset_name, columns=parse_columns(args.columns))
 
-    from timehc_trl.training.scratch_model import ModelSize, scratch_model
-    from timehc_trl.training.word_tokenizer import UNMARKED_TEMPLATE
+    from timehc_trl.training.scratch.model import ModelSize, scratch_model
+    from timehc_trl.training.scratch.tokenizer import UNMARKED_TEMPLATE
 
     model, tokenizer = scratch_model(examples, ModelSize(**{name: getattr(args, name) for name in _SIZE}), args.seed)
     if args.no_reply_marker:

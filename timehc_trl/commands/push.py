@@ -9,8 +9,8 @@ from timehc_trl.hub.example_sets import preview_dataset, push_dataset
 from timehc_trl.hub.models import preview_model, push_model
 from timehc_trl.hub.upload import Files
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
+from timehc_trl.store.run_record import RUN_FILE
 from timehc_trl.task.prompts import PROMPT_FILE
-from timehc_trl.training.run_record import RUN_FILE
 
 _MODEL_FLAGS = ("merge", "evaluations", "base_model")
 _DATASET_FLAGS = ("include_benchmark_rows",)

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from timehc_trl.evaluation.report.report import DEFAULT_REPLIES, FILES, TABLES, Report, collector_paused, report_paths
+from timehc_trl.report.report import DEFAULT_REPLIES, FILES, TABLES, Report, collector_paused, report_paths
 
 
 @collector_paused()

@@ -11,13 +11,13 @@ from typing import Any
 
 import psutil
 
-from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names
 from timehc_trl.commands.study_checks import check_stage
-from timehc_trl.commands.study_plan import Stage, plan_study
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
+from timehc_trl.store.recipes import find_recipe, read_settings, recipe_names
 from timehc_trl.store.records import open_record, refuse_other_settings, write_json
 from timehc_trl.store.writing import locked
+from timehc_trl.studies.plan import Stage, plan_study
 
 PROGRESS_FILE = "study.json"
 FORMAT_VERSION = 1

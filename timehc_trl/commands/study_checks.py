@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from timehc_trl.commands.data import add_prepare_flags
-from timehc_trl.commands.recipes import refuse_unknown
-from timehc_trl.commands.study_plan import Stage
 from timehc_trl.data.loading import source_files
 from timehc_trl.errors import InputError
-from timehc_trl.evaluation.report.report import TABLES
 from timehc_trl.ranges import check_ranges
 from timehc_trl.replacing import replacing
+from timehc_trl.report.report import TABLES
+from timehc_trl.store.recipes import refuse_unknown
+from timehc_trl.studies.plan import Stage
 
 # These are optional as flags, for `--rescore` and the quickstart.
 _NEEDED = {

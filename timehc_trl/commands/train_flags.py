@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 from trl import TrlParser
 
-from timehc_trl.commands.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
+from timehc_trl.check.fit import MachineFlags
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import one_of
-from timehc_trl.training.fit import MachineFlags
+from timehc_trl.store.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
 
 
 @dataclass

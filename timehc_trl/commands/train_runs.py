@@ -10,24 +10,24 @@ import psutil
 import torch
 from trl import ModelConfig, get_peft_config, get_quantization_config
 
+from timehc_trl.check.fit import Verdict, judge_fit
 from timehc_trl.commands import quickstart
 from timehc_trl.commands.dry_run import describe_grpo, describe_sft
 from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, parse
 from timehc_trl.data.loading import has_split, load_examples, parse_columns
 from timehc_trl.errors import InputError
+from timehc_trl.hub.publisher import Publisher
 from timehc_trl.ranges import check_ranges
 from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import find_plug_in
-from timehc_trl.training.checkpoints import publisher
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.fit import Verdict, judge_fit
 from timehc_trl.training.grpo.planning import plan_grpo
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
 from timehc_trl.training.grpo.vllm_engine import require_vllm
 from timehc_trl.training.plan import Plan, data_files, load_validation
 from timehc_trl.training.policy import check_policy, policy_skeleton
-from timehc_trl.training.run_folder import starting_point
+from timehc_trl.training.runs.folder import starting_point
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
 from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
 
@@ -61,7 +61,7 @@ def train_grpo(argv: list[str]) -> None:
 
     require_vllm(args)
     if warmup.format_warmup_steps:
-        publisher(args).check_access()
+        Publisher(args).check_access()
         _say(args, f"Format warm-up: {warmup.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
         folder = warm_up_format(model, plan.train.examples, args, warmup, **options)
         _stop_if_terminated(folder is None, args)

@@ -9,8 +9,8 @@ from timehc_trl.hub.privacy import public_settings
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
 from timehc_trl.store.names import public_name
 from timehc_trl.store.records import open_record
+from timehc_trl.store.run_record import FORMAT_VERSION, RUN_FILE
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
-from timehc_trl.training.run_record import FORMAT_VERSION, RUN_FILE
 
 
 @dataclass(frozen=True)

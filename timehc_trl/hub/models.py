@@ -16,8 +16,8 @@ from timehc_trl.hub.upload import Files, check_push_access, commit, naming_the_r
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, adapter_base
 from timehc_trl.store.names import hub_id, public_name
 from timehc_trl.store.records import read_json
+from timehc_trl.store.run_record import RUN_FILE
 from timehc_trl.task.prompts import PROMPT_FILE
-from timehc_trl.training.run_record import RUN_FILE
 
 logger = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from safetensors import SafetensorError
 from timehc_trl.errors import InputError
 from timehc_trl.replacing import replacing
 from timehc_trl.store.records import read_json
+from timehc_trl.store.run_record import RUN_FILE
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 
 ADAPTER_CONFIG = "adapter_config.json"
-RUN_FILE = "timehc_run.json"
 _IN_EVERY_REPO = ".gitattributes"
 _REPLY_SHAPING_FILES = ("*model*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "chat_template.*")
 

@@ -16,7 +16,7 @@ from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import Prompter
 from timehc_trl.training.corpus import Corpus
 from timehc_trl.training.policy import check_policy, model_files, model_name, policy_tokenizer
-from timehc_trl.training.run_record import new_record, parent_record
+from timehc_trl.training.runs.record import new_record, parent_record
 
 _ADAPTER_SETTINGS = ("peft_type", "r", "lora_alpha", "lora_dropout", "target_modules", "use_rslora", "use_dora")
 

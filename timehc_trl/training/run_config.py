@@ -39,6 +39,13 @@ def launched_processes() -> int:
     return int(os.environ.get("WORLD_SIZE", "1"))
 
 
+def launched_engine(args: Any) -> str:
+    if plugin := args.deepspeed_plugin:
+        offloads = plugin.get_value("zero_optimization.offload_optimizer.device", "none") != "none"
+        return "zero2" if plugin.zero_stage < 3 else "zero3_offload" if offloads else "zero3"
+    return "fsdp2" if args.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true" else "ddp"
+
+
 @dataclass
 class RunConfig:
     """Listed before a TRL config among a class's bases."""

@@ -13,15 +13,16 @@ from trl import SFTConfig, SFTTrainer
 
 from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
+from timehc_trl.hub.publisher import Publisher
 from timehc_trl.sampling.chat_codec import ChatCodec
 from timehc_trl.task.example import Example
 from timehc_trl.task.paradigms import get_paradigm
-from timehc_trl.training.checkpoints import DurableTrainer, publisher
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.muon import MuonWithAdamW
 from timehc_trl.training.plan import Plan, make_plan
 from timehc_trl.training.policy import model_for_trl
 from timehc_trl.training.run_config import RunConfig, new_default
+from timehc_trl.training.runs.checkpoints import DurableTrainer
+from timehc_trl.training.scratch.optimizer import MuonWithAdamW
 from timehc_trl.training.targets import check_modes, encode_pairs, end_of_turn, parse_mode_mix
 
 _default = partial(new_default, SFTConfig)
@@ -110,7 +111,7 @@ class TimeHCSFTTrainer(DurableTrainer, SFTTrainer):
         args = args or TimeHCSFTConfig()
         adapter = kwargs.get("peft_config")
         self.plan = plan or plan_sft(model, args, train_dataset, eval_dataset, processing_class, adapter)
-        publisher(args).check_access()
+        Publisher(args).check_access()
         codec, validation = self.plan.codec, self.plan.validation
         super().__init__(
             model_for_trl(model, args),

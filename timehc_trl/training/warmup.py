@@ -9,11 +9,11 @@ from accelerate.utils import release_memory
 
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
+from timehc_trl.store.run_record import RUN_FILE
 from timehc_trl.task.example import Example
 from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.memory import launched_engine
-from timehc_trl.training.run_folder import first_folder, holds_model
-from timehc_trl.training.run_record import RUN_FILE
+from timehc_trl.training.run_config import launched_engine
+from timehc_trl.training.runs.folder import first_folder, holds_model
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
 from timehc_trl.training.targets import check_modes
 

@@ -8,7 +8,7 @@ from tests.data.stories.reading import answer_from, read_events, read_news, read
 from timehc_trl.cli import main
 from timehc_trl.data.loading import load_examples
 from timehc_trl.data.stories import StorySettings, generate_examples
-from timehc_trl.data.stories.world import Action
+from timehc_trl.data.tracking.world import Action
 from timehc_trl.errors import InputError
 
 DEFAULT = StorySettings(with_reasoning=True)

@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from timehc_trl.data.stories.world import Event, World
+from timehc_trl.data.tracking.world import Event, World
 
 ASIDE = re.compile(r"\w+ (?:made no movements|likes|dislikes|lost|saw) .*")
 

@@ -5,7 +5,7 @@ import pytest
 
 from timehc_trl.data.stories import StorySettings
 from timehc_trl.data.stories.plots import Plotter
-from timehc_trl.data.stories.world import Event, World, replay
+from timehc_trl.data.tracking.world import Event, World, replay
 
 ANN, BEN, CY = range(3)
 BOX, BAG, JAR = range(3)

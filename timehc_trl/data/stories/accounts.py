@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.stories.wording import Cast
-from timehc_trl.data.stories.world import Event, Minds, World
+from timehc_trl.data.tracking.world import Event, Minds, World
 
 
 def accounts(

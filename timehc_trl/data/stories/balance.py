@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from timehc_trl.data.stories.plots import Plot
-from timehc_trl.data.stories.world import Minds
+from timehc_trl.data.tracking.world import Minds
 
 Guesses = dict[str, Sequence[int]]
 """Each rule's pick among the options. Several picks are a tie, broken at random."""

@@ -21,7 +21,7 @@ from timehc_trl.data.stories.plots import Plot, Plotter
 from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.stories.vocabulary import COMMON, HELD_BACK
 from timehc_trl.data.stories.wording import Cast, Props, rules_text
-from timehc_trl.data.stories.world import Minds
+from timehc_trl.data.tracking.world import Minds
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from timehc_trl.data.stories.settings import DECOY_KINDS, StorySettings
-from timehc_trl.data.stories.world import ABSENT, Event, Minds, World, replay
+from timehc_trl.data.tracking.world import ABSENT, Event, Minds, World, replay
 
 _WEIGHTS = {"moves": 6, "exits": 4, "secret_watching": 2, "private_talk": 1, "public_talk": 1, "distractors": 1}
 _TRUTHFUL_SHARE = 0.5

@@ -7,7 +7,7 @@ No wording hints at order ("then", "again", "back"), since an order pair tells t
 from dataclasses import dataclass
 
 from timehc_trl.data.stories.settings import StorySettings
-from timehc_trl.data.stories.world import Action
+from timehc_trl.data.tracking.world import Action
 
 
 @dataclass(frozen=True)

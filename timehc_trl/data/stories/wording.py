@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.stories.vocabulary import Vocabulary
-from timehc_trl.data.stories.world import Event, Minds
+from timehc_trl.data.tracking.world import Event, Minds
 
 
 class Props(NamedTuple):

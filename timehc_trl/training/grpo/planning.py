@@ -14,7 +14,7 @@ from timehc_trl.task.twins import draw_twin
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.corpus import Corpus
 from timehc_trl.training.grpo.advantages import advantages
-from timehc_trl.training.grpo.mode_choice import opening_tokens, starts
+from timehc_trl.training.grpo.options.mode_choice import opening_tokens, starts
 from timehc_trl.training.grpo.rewards import run_rewards
 from timehc_trl.training.grpo.step import Step
 from timehc_trl.training.plan import Plan, make_plan

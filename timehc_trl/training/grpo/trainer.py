@@ -17,19 +17,19 @@ from trl.trainer.grpo_trainer import RewardFunc
 
 from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
+from timehc_trl.hub.publisher import Publisher
 from timehc_trl.replacing import replacing
 from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import plug_in_name
 from timehc_trl.task.twins import draw_twin
-from timehc_trl.training.checkpoints import DurableTrainer, publisher
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.grpo.advantages import advantages, choice_weights, twins_that_matter, with_bonus
 from timehc_trl.training.grpo.data_order import EpochSampler
-from timehc_trl.training.grpo.dynamic_sampling import fill_with_signal
 from timehc_trl.training.grpo.groups import Group, step_of
 from timehc_trl.training.grpo.idle_rows import without_idle_rows
-from timehc_trl.training.grpo.mode_choice import START, WEIGHT, opening_log_probs, opening_tokens, starts
-from timehc_trl.training.grpo.monitor import Watchdog, step_metrics, twin_columns, validation_metrics
+from timehc_trl.training.grpo.metrics import Watchdog, step_metrics, twin_columns, validation_metrics
+from timehc_trl.training.grpo.options.dynamic_sampling import fill_with_signal
+from timehc_trl.training.grpo.options.mode_choice import START, WEIGHT, opening_log_probs, opening_tokens, starts
 from timehc_trl.training.grpo.planning import fit_prompts, plan_grpo
 from timehc_trl.training.grpo.rewards import reward_columns, run_rewards
 from timehc_trl.training.grpo.rollouts import Rollout, RolloutSampler, in_groups
@@ -38,6 +38,7 @@ from timehc_trl.training.grpo.step import Step
 from timehc_trl.training.grpo.vllm_engine import fitted_vllm, require_vllm
 from timehc_trl.training.plan import Plan, load_validation
 from timehc_trl.training.policy import model_for_trl
+from timehc_trl.training.runs.checkpoints import DurableTrainer
 
 
 class TimeHCTrainer(DurableTrainer, GRPOTrainer):
@@ -73,7 +74,7 @@ class TimeHCTrainer(DurableTrainer, GRPOTrainer):
         self.plan = plan = plan or plan_grpo(model, args, train_dataset, eval_dataset, processing_class, extra, adapter)
         hook = type(self).make_twin
         plan.record["settings"]["make_twin"] = None if hook is TimeHCTrainer.make_twin else plug_in_name(hook)
-        publisher(args).check_access()
+        Publisher(args).check_access()
         self._examples = [*plan.train.examples, *(plan.validation.examples if plan.validation else ())]
         self._extra_columns = dict.fromkeys(name for example in plan.train.examples for name in example.extra)
         # Rows point at examples, since a user's columns need not fit one Arrow type.

@@ -11,7 +11,7 @@ from timehc_trl.task.judging import Judgement
 from timehc_trl.task.rewards import temporal_gate
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.grpo.advantages import twins_that_matter
-from timehc_trl.training.grpo.mode_choice import starts
+from timehc_trl.training.grpo.options.mode_choice import starts
 from timehc_trl.training.grpo.rewards import is_own, reward_columns
 from timehc_trl.training.grpo.step import Step
 

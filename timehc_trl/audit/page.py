@@ -1,0 +1,116 @@
+"""An audit as a page in the terminal."""
+
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.text import Text
+
+from timehc_trl.audit.verdict import MOST_GROUPS, Scores, largest
+from timehc_trl.data.sources import display_name
+from timehc_trl.evaluation.shortcuts import ALWAYS
+from timehc_trl.report.table import Cell, Number, Row, Section, Table, one_line
+from timehc_trl.report.terminal import print_table
+
+_RARE = 0.01
+
+
+def print_audit(findings: Scores, console: Console | None = None) -> None:
+    """Print what `audit` returned. The verdict comes last, so that it stays on the screen."""
+    console, overall = console or Console(), findings["overall"]
+    name = findings["dataset_name"] + (f" ({findings['split']})" if findings["split"] else "")
+    console.print(Text(one_line(f"{name}: {overall['n']:,} questions about {overall['stories']:,} stories") + "\n"))
+    sources = largest({display_name(source): scores for source, scores in findings["by_source"].items()})
+    for table in (_shortcuts(sources), _balance(sources), _groups(findings), _order(sources), _cues(sources)):
+        print_table(table, console)
+    console.print(Text("Verdict", "bold underline"))
+    for line in findings["verdict"]:
+        console.print(Text(f"- {one_line(line)}"))
+
+
+def _shortcuts(sources: Mapping[str, Scores]) -> Table:
+    def named(scores: Scores) -> dict[str, Scores]:
+        rules = {"one letter" if rule.startswith(ALWAYS) else rule: each for rule, each in scores["rules"].items()}
+        return rules | {f"learned: {reader}": each for reader, each in scores["learned"].items()}
+
+    columns = list(map(named, sources.values()))
+    rules = sorted(dict.fromkeys(rule for each in columns for rule in each), key=lambda rule: "learned" in rule)
+    rows = [
+        Row("questions", [Number(scores["n"], "count") for scores in sources.values()], "baseline"),
+        Row("chance", [_chance(scores) for scores in sources.values()], "baseline"),
+        *(Row(rule, [_accuracy(each[rule]) if rule in each else None for each in columns]) for rule in rules),
+    ]
+    note = (
+        "Percent, with 95% intervals. A learned shortcut is a bag-of-words classifier, tested on unseen stories. "
+        "It reads the options alone, then the question too, then also the story."
+    )
+    return Table("shortcuts", "What shortcuts score", "Shortcut", list(sources), [Section("", rows)], note)
+
+
+def _balance(sources: Mapping[str, Scores]) -> Table:
+    def shares(of: Mapping[str, float]) -> Cell:
+        return ", ".join(f"{name[:24]} {share:.0%}" for name, share in of.items() if share >= _RARE) or None
+
+    rows = [Row(name, [shares(scores["labels"]), shares(scores["letters"])]) for name, scores in sources.items()]
+    return Table("balance", "Label balance", "Source", ["Commonest labels", "Letters"], [Section("", rows)])
+
+
+def _groups(findings: Scores) -> Table:
+    groupings = {"Depths": {f"Depth {depth}": scores for depth, scores in findings["by_depth"].items()}}
+    groupings |= {f"Types of {display_name(of)}": types for of, types in findings["by_question_type"].items()}
+    sections = [
+        Section(
+            title + f" (the largest {MOST_GROUPS} of {len(groups)})" * (len(groups) > MOST_GROUPS),
+            [Row(name, _group_cells(each)) for name, each in largest(groups).items()],
+        )
+        for title, groups in groupings.items()
+        if len(groups) > 1
+    ]
+    note = (
+        "Label is the share of the commonest one. The best shortcut is chosen on the questions of its row, which "
+        "flatters it. --format json has every rule's score for each row."
+    )
+    columns = ["n", "Chance", "Label", "Best shortcut", "Which"]
+    return Table("groups", "By depth and question type", "Questions", columns, sections, note)
+
+
+def _group_cells(scores: Scores) -> list[Cell]:
+    best = [_accuracy(scores["best"]), scores["best"]["rule"]]
+    return [Number(scores["n"], "count"), _chance(scores), Number(max(scores["labels"].values())), *best]
+
+
+def _order(sources: Mapping[str, Scores]) -> Table:
+    rows = [
+        Row(
+            name,
+            [
+                Number(order["twins"], "count"),
+                _chance(order),
+                _accuracy(order["blind"]),
+                Number(order["blind_at_most"]),
+            ],
+        )
+        for name, scores in sources.items()
+        if (order := scores["order"])["twins"]
+    ]
+    columns, sections = ["With a twin", "Chance", "Blind reader", "At most"], [Section("", rows)] if rows else []
+    note = "The best shortcut that cannot see the order of a story's units, and the most that any such reader can get."
+    return Table("order", "Without the order", "Source", columns, sections, note)
+
+
+def _cues(sources: Mapping[str, Scores]) -> Table:
+    sections = [
+        Section(
+            name, [Row("", [cue["cue"], Number(cue["n"], "count"), Number(cue["right"]), _chance(cue)]) for cue in cues]
+        )
+        for name, scores in sources.items()
+        if (cues := scores["cues"])
+    ]
+    return Table("cues", "What gives the label away", "", ["When", "Options", "Right", "Chance"], sections)
+
+
+def _accuracy(scores: Scores) -> Number:
+    return Number(scores["accuracy"], interval=scores["interval"])
+
+
+def _chance(scores: Scores) -> Cell:
+    return None if scores["chance"] is None else Number(scores["chance"])

@@ -1,0 +1,1 @@
+"""The belief tracker, its readers of benchmark stories, and the reasoning that it writes."""

@@ -1,6 +1,0 @@
-"""What a data set can show, found without a model: `timehc data audit`."""
-
-from timehc_trl.evaluation.audit.findings import audit
-from timehc_trl.evaluation.audit.page import print_audit
-
-__all__ = ["audit", "print_audit"]

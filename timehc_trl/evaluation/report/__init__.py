@@ -1,6 +1,0 @@
-"""From runs to tables, plots and a page."""
-
-from timehc_trl.evaluation.report.report import Report
-from timehc_trl.evaluation.report.terminal import print_summary
-
-__all__ = ["Report", "print_summary"]

@@ -1,0 +1,120 @@
+"""Tables in the terminal. Every string goes through `Text`, so rich reads no markup in it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from timehc_trl.report import summary_tables
+from timehc_trl.report.table import Cell, Number, Section, Table, one_line
+
+MOST_TYPES = 6
+"""A source with more question types, such as ToMBench, would fill the screen."""
+
+_GAP = 2
+_WIDEST_TEXT, _WIDEST_LABEL = 32, 24
+_STYLES = {"run": "", "total": "bold", "difference": "cyan", "baseline": "italic", "published": "magenta"}
+
+
+def print_summary(summary: Mapping[str, Any], console: Console | None = None) -> None:
+    """Print what `summarize` returned: accuracy beside its baselines, then how the replies ended."""
+    console = console or Console()
+    if not summary["overall"]["n"]:
+        console.print("No predictions.")
+        return
+    run = {"": summary}
+    accuracy = summary_tables.source_table(run)
+    if len(summary["by_source"]) == 1:
+        accuracy = replace(accuracy, sections=accuracy.sections + summary_tables.depth_table(run).sections)
+    sections = accuracy.sections + summary_tables.pair_table(run).sections
+    print_table(replace(accuracy, title="", sections=sections), console)
+    parts = summary_tables.question_type_table(run, MOST_TYPES), summary_tables.strict_table(run)
+    for table in (*parts, summary_tables.outcome_table(run), summary_tables.scaling_table(run)):
+        print_table(replace(table, title="", note=""), console)
+    shares = ", ".join(f"{share:.0%} {form}" for form, share in summary["overall"]["modes"].items() if share)
+    console.print(Text(f"Modes: {shares}."))
+
+
+def print_table(table: Table, console: Console) -> None:
+    """A table too wide for the terminal continues below, so that no figure is cut or broken."""
+    if not table.sections:
+        return
+    if table.title:
+        console.print(Text(one_line(table.title), "bold underline"))
+    labels = [table.label_heading, *(row.label for row in table.rows)]
+    label_width = min(max(cell_len(one_line(label)) for label in labels), _WIDEST_LABEL)
+    widths = [_width(table, column) for column in range(len(table.columns))]
+    for columns in _fitting_columns(widths, console.width - label_width):
+        shown = {column: widths[column] for column in columns}
+        _print_heading(table, _grid(table, label_width, shown), columns, console)
+        # One grid a section, since a section's title must be free to run across the columns.
+        for section in table.sections:
+            _print_section(table, section, _grid(table, label_width, shown), columns, console)
+        if columns[-1] < len(widths) - 1:
+            console.print()
+    if table.note:
+        console.print(Text(one_line(table.note), "dim"))
+    console.print()
+
+
+def _print_heading(table: Table, grid: RichTable, columns: range, console: Console) -> None:
+    headings = [table.label_heading, *(table.columns[column] for column in columns)]
+    grid.add_row(*(Text(one_line(heading), "bold") for heading in headings))
+    console.print(grid)
+    width = sum(column.width or 0 for column in grid.columns) + _GAP * len(columns)
+    console.print(Text("─" * width, "dim"), no_wrap=True, overflow="crop")
+
+
+def _print_section(table: Table, section: Section, grid: RichTable, columns: range, console: Console) -> None:
+    if section.title:
+        console.print(Text(one_line(section.title), "bold blue"))
+    for row in section.rows:
+        cells = (_text(row.cells[column], table) for column in columns)
+        grid.add_row(Text(one_line(row.label)), *cells, style=_STYLES[row.role])
+    console.print(grid)
+
+
+def _grid(table: Table, label_width: int, widths: Mapping[int, int]) -> RichTable:
+    grid = RichTable.grid(padding=(0, _GAP, 0, 0))
+    grid.add_column(width=label_width, overflow="fold")
+    for column, width in widths.items():
+        side: JustifyMethod = "left" if table.aligns_left(column) else "right"
+        grid.add_column(width=width, overflow="fold", justify="center" if table.stacked else side)
+    return grid
+
+
+def _text(cell: Cell, table: Table) -> Text:
+    if not isinstance(cell, Number):
+        return Text("–" if cell is None else one_line(cell))
+    if not cell.detail:
+        return Text(cell.text + cell.mark)
+    if table.stacked:
+        return Text.assemble(cell.text, cell.mark, "\n", (cell.detail, "dim"))
+    # Padded so that the figures line up whatever stands beside them.
+    return Text.assemble(f"{cell.text:>5}{cell.mark:{1 + bool(cell.interval)}}", (cell.detail, "dim"))
+
+
+def _width(table: Table, column: int) -> int:
+    """Wide enough for any figure and any one word of a heading; phrases may wrap."""
+    heading = table.columns[column]
+    widths = [cell_len(word) for word in (heading.split() if table.stacked else [heading])]
+    for row in table.rows:
+        cell = row.cells[column]
+        lines = _text(cell, table).plain.splitlines()
+        if table.stacked and isinstance(cell, Number) and cell.note:
+            lines = [cell.text, *cell.note.split(), " " * min(len(cell.note), 12)]
+        widths += map(cell_len, lines)
+    return min(max(widths), _WIDEST_TEXT)
+
+
+def _fitting_columns(widths: list[int], room: int) -> Iterator[range]:
+    start = 0
+    for end in range(1, len(widths)):
+        if sum(widths[start : end + 1]) + _GAP * (end + 1 - start) > room:
+            yield range(start, end)
+            start = end
+    yield range(start, len(widths))

@@ -1,0 +1,1 @@
+"""Planning, checking and running a study."""

@@ -1,0 +1,1 @@
+"""What is not in the paper. Each is off until a setting names it."""

@@ -1,0 +1,1 @@
+"""A model from nothing: the model, its tokenizer and its optimizer."""
