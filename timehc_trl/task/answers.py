@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from timehc_trl.task.example import FULL_STOPS, LETTERS
+from timehc_trl.task.example import EMPTY_SET, FULL_STOPS, LETTERS, Label, label_text
 
 _MARKS = re.compile("[*`\"'“”‘’«»]+")
 _LATEX = re.compile(r"\\(?:boxed|text(?:bf|it|tt)?|math(?:rm|bf)) ?\{([^{}]*)\}|\$([^$]+)\$|\\[()\[\]]|\\(?=[_ ])")
@@ -52,18 +52,28 @@ _LONE_LETTER = re.compile(r"(?<![\w'’])(?!a \w|I \w)[A-Za-z](?![\w'’])")
 _RETRACTS = re.compile(rf"{_TAKES_BACK['yes'].pattern}|\b(?:instead|wrong|incorrect)\b")
 
 
-def is_correct(reply: str | None, answer: str, choices: Sequence[str] | None = None) -> bool:
+def is_correct(reply: str | None, answer: Label, choices: Sequence[str] | None = None) -> bool:
     """Whether `reply`, the content of an answer block, names the label: by letter, by text or by both."""
     resolved = resolve_answer(reply, choices, answer)
-    return resolved is not None and resolved == resolve_answer(answer, choices)
+    return resolved is not None and resolved == resolve_label(answer, choices)
 
 
-def resolve_answer(reply: str | None, choices: Sequence[str] | None = None, label: str = "") -> str | None:
+def resolve_label(label: Label, choices: Sequence[str] | None = None) -> str | None:
+    """What `resolve_answer` gives for a right reply."""
+    if isinstance(label, str):
+        return label if choices and label in choices else resolve_answer(label, choices)
+    return _set_text([resolve_label(member, choices) for member in label], choices)
+
+
+def resolve_answer(reply: str | None, choices: Sequence[str] | None = None, label: Label = "") -> str | None:
     """What `reply` names, such that equal answers give equal strings.
 
     With choices that is the text of one choice, or None for a hedge or anything else that names none. Without, it is
     the reply's gist, or all of it where the rest sets it apart from `label`: "on the box" from "in the box".
     """
+    if not isinstance(label, str):
+        members = [resolve_answer(part, choices) for part in re.split(r",|;| and ", reply or "") if part.strip()]
+        return EMPTY_SET if _normalize(reply or "") == EMPTY_SET else _set_text(members or [None], choices)
     text = _normalize(reply or "")
     if not text:
         return None
@@ -74,6 +84,11 @@ def resolve_answer(reply: str | None, choices: Sequence[str] | None = None, labe
     options = [_normalize(choice) for choice in choices]
     named = _named_by(text, options) or _named_in_prose(reply or "", options)
     return choices[options.index(named.pop())] if len(named) == 1 else None
+
+
+def _set_text(members: list[str | None], choices: Sequence[str] | None) -> str | None:
+    named = {member for member in members if member is not None}
+    return None if None in members else label_text(sorted(named, key=choices.index if choices else None))
 
 
 def plain_words(text: str) -> str:

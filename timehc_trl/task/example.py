@@ -1,6 +1,6 @@
 """One question about one story."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
@@ -11,6 +11,18 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 # Of Chinese and Japanese, Urdu, Indic scripts, Armenian, Ethiopic, Burmese, Khmer, Tibetan and Mongolian.
 FULL_STOPS = "。｡۔।॥։።။។།᠃"
+
+Label = str | Sequence[str]
+"""One answer, or a set of answers that a reply must name in full, in any order."""
+EMPTY_SET = "none"
+
+
+def label_text(label: Label) -> str:
+    """A label as a right reply would write it."""
+    if isinstance(label, str):
+        return label
+    separator = "; " if any("," in member for member in label) else ", "
+    return separator.join(label) or EMPTY_SET
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +38,8 @@ class Example:
     """Units (events, turns or paragraphs) in time order."""
     question: str
     choices: list[str] = field(default_factory=list)
-    answer: str
-    """The label's text, never its letter."""
+    answer: str | list[str]
+    """The label's text, never its letter. A list is a set. It is "" for a question that has no label."""
     depth: int | None = None
     """How many minds the question nests: 0 asks for a fact."""
     task: str = ""
@@ -45,6 +57,8 @@ class Example:
     """What SFT teaches in the deliberate mode: a teacher's kept trace, or the tracker's account."""
     surface_reasoning: str = ""
     """What SFT teaches in the surface mode."""
+    tracker_answer: str = ""
+    """The answer that the tracker gives, or "" if it cannot read the story. It may differ from the label."""
     extra: dict[str, Any] = field(default_factory=dict)
     """A user's other columns, which reach their reward functions."""
 
@@ -59,6 +73,16 @@ class Example:
         if not self.story_id:
             object.__setattr__(self, "story_id", self.id)
 
+    @property
+    def answer_text(self) -> str:
+        """The label as a right reply would write it: a set is "Ana, Bo"."""
+        return label_text(self.answer)
+
+    @property
+    def answer_members(self) -> list[str]:
+        """The members of a set, or else the one answer."""
+        return [self.answer] if isinstance(self.answer, str) else self.answer
+
     def to_dict(self) -> dict[str, Any]:
         """The stored form: the nine core fields, any other that is set, then the user's own columns."""
         row = {name: getattr(self, name) for name in FIELDS}
@@ -72,5 +96,5 @@ class Example:
         return cls(**known, extra={name: value for name, value in row.items() if name not in FIELDS})
 
 
-FIELDS = tuple(each.name for each in fields(Example) if each.name != "extra")
+FIELDS = tuple(declared.name for declared in fields(Example) if declared.name != "extra")
 _ALWAYS_STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])

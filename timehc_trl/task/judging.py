@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.answers import resolve_answer, resolve_label
+from timehc_trl.task.example import Label
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
 from timehc_trl.task.replies import Problem, Reply, parse_reply, split_own_reasoning
+
+JUDGE_VERSION = 2
+"""Raised with every change that gives some reply another verdict. Records from before version 2 name no judge."""
 
 Outcome = Literal["correct", "wrong", "unparsed", "cut_off"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -36,13 +40,19 @@ class Judgement:
 
 def judge(
     reply: str,
-    label: str,
+    label: Label,
     choices: Sequence[str] | None = None,
     paradigm: Paradigm = PARADIGMS["timehc"],
     tokens: int | None = None,
     finish_reason: str = "stop",
+    *,
+    tags_optional: bool = False,
 ) -> Judgement:
-    """Read a reply the way that `paradigm` taught its model to write, and match its answer with the label."""
+    """Read a reply the way that `paradigm` taught its model to write, and match its answer with the label.
+
+    With `tags_optional`, as in evaluation, a reply that has no answer block is read as a bare answer. It stays
+    malformed. Rewards never set it, since training would then pay for dropping the tags.
+    """
     ran_out = finish_reason in ("length", "answer_length")
     parsed = parse_reply(reply, paradigm.reply_modes, None if finish_reason == "unknown" else ran_out)
     # Direct SFT's whole reply, after any block that the template opened, is its answer. The stump of a reply is not.
@@ -51,9 +61,11 @@ def judge(
     stump = ran_out and not (choices and "\n" in bare and resolve_answer(bare.partition("\n")[0], choices))
     if bare and not (paradigm.modes or parsed.answer or stump):
         parsed = Reply("intuitive", "", bare, None)
+    elif bare and tags_optional and not (parsed.answer or stump):
+        parsed = Reply(None, parsed.reasoning, bare, parsed.problem)
     # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
     answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices, label)
     outcome: Outcome = "cut_off" if ran_out else "unparsed"
     if answer is not None:
-        outcome = "correct" if answer == resolve_answer(label, choices) else "wrong"
+        outcome = "correct" if answer == resolve_label(label, choices) else "wrong"
     return Judgement(outcome, answer, parsed.mode, tokens, finish_reason, reply, parsed.problem)

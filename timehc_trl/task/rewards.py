@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
+from timehc_trl.task.example import Label
 from timehc_trl.task.judging import judge
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
 from timehc_trl.task.replies import parse_reply, prefilled_tag
@@ -30,7 +31,7 @@ def format_reward(
 
 def accuracy_reward(
     completions: Sequence[Completion],
-    answer: Sequence[str],
+    answer: Sequence[Label],
     choices: Sequence[Sequence[str] | None] | None = None,
     *,
     timehc_paradigm: Paradigm = PARADIGMS["timehc"],

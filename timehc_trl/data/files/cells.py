@@ -24,7 +24,7 @@ _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+,?\s*+)*+\]")
 _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utterance", "content", "value")
 _PLAIN_FIELDS = (
     *("id", "source", "story_id", "question", "answer", "task", "question_type", "rules"),
-    *("reasoning", "surface_reasoning"),
+    *("reasoning", "surface_reasoning", "tracker_answer"),
 )
 _WHOLE = frozenset(["id", "source", "story_id", "kind", "story", "question", "choices", "answer"])
 _STORED_TYPES = {"story": list, "choices": list, "candidates": list, "depth": int, "order_pair": bool}
