@@ -7,8 +7,9 @@ from rich.console import Console
 
 from timehc_trl.evaluation.run_folder import Evaluation
 from timehc_trl.evaluation.scores import Scores
-from timehc_trl.report.table import Number, Row, Section, Table, printable
+from timehc_trl.report.table import Number, Row, Section, Table
 from timehc_trl.report.terminal import print_table
+from timehc_trl.store.terminal import printable
 from timehc_trl.task.prompts import question_text
 
 

@@ -14,7 +14,8 @@ from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.report.example_replies import shortened
 from timehc_trl.report.plots import Plot
 from timehc_trl.report.runs import Run
-from timehc_trl.report.table import Number, Table, printable
+from timehc_trl.report.table import Number, Table
+from timehc_trl.store.terminal import printable
 from timehc_trl.task.modes import MALFORMED
 from timehc_trl.task.prompts import question_text
 

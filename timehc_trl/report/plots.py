@@ -22,7 +22,7 @@ from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMeth
 from timehc_trl.data.sources import display_name
 from timehc_trl.evaluation.scores import Scores, reply_forms
 from timehc_trl.report.runs import Run
-from timehc_trl.report.table import one_line
+from timehc_trl.store.terminal import one_line
 
 _MOST_PANELS = 12
 _LONGEST_NAME = 28

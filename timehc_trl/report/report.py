@@ -21,9 +21,10 @@ from timehc_trl.report.paper_tables import LAYOUTS, paper_table
 from timehc_trl.report.provenance import find_cautions, run_table
 from timehc_trl.report.runs import Folder, Run, Sources, choose_comparisons, load_runs, on_common_items
 from timehc_trl.report.seed_table import depth_mode_table, seed_table
-from timehc_trl.report.table import Table, one_line
+from timehc_trl.report.table import Table
 from timehc_trl.report.terminal import MOST_TYPES, print_table
 from timehc_trl.report.text_formats import to_csv, to_latex, to_markdown
+from timehc_trl.store.terminal import one_line
 from timehc_trl.store.writing import whole_file
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import SETTINGS_FILE, Prediction, RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.run_folder import Evaluation
 from timehc_trl.evaluation.scores import Scorer
-from timehc_trl.report.table import one_line
+from timehc_trl.store.terminal import one_line
 
 Folder = str | PathLike[str]
 Source = Folder | Evaluation | Sequence[Prediction]

@@ -1,22 +1,10 @@
 """A table apart from any format. Every string in it is plain text, which each format escapes in its own way."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-# Control codes drive terminals, direction overrides reorder the figures beside them, and half a surrogate pair,
-# which a service can send, cannot be encoded.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    """`text` with each character that cannot be shown written as its escape."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
+from timehc_trl.store.terminal import one_line, printable  # noqa: F401
 
 
 @dataclass(frozen=True)
@@ -49,6 +37,17 @@ class Number:
         return f"{100 * value:{sign}.{self.decimals}f}".replace("-", "−")
 
 
+class Link(str):
+    """A cell of text that Markdown shows as a link. The address must be ours, not a user's."""
+
+    url: str
+
+    def __new__(cls, text: str, url: str) -> "Link":
+        link = super().__new__(cls, text)
+        link.url = url
+        return link
+
+
 Cell = Number | str | None
 
 
@@ -74,8 +73,16 @@ class Table:
     columns: list[str]
     sections: list[Section]
     note: str = ""
-    stacked: bool = field(default=False, kw_only=True)
+    stacked: bool = False
     """Whether a figure's detail goes under it, as a wide table needs, or beside it."""
+
+    @classmethod
+    def of(
+        cls, headings: Sequence[str], rows: Iterable[Row | Sequence[Cell | int]], title: str = "", note: str = ""
+    ) -> "Table":
+        """A table without sections. The first cell of a row is its label, and an `int` is a count."""
+        listed = [row if isinstance(row, Row) else _plain_row(row) for row in rows]
+        return cls("", title, headings[0], list(headings[1:]), [Section("", listed)] if listed else [], note)
 
     @property
     def rows(self) -> Iterator[Row]:
@@ -88,5 +95,10 @@ class Table:
 
     def cell(self, section: str, label: str, column: str) -> Cell:
         """Look a cell up by the title of its section, the label of its row and the heading of its column."""
-        rows = {(each.title, row.label): row for each in self.sections for row in each.rows}
+        rows = {(part.title, row.label): row for part in self.sections for row in part.rows}
         return dict(zip(self.columns, rows[section, label].cells, strict=True))[column]
+
+
+def _plain_row(cells: Sequence[Cell | int]) -> Row:
+    label = cells[0] if isinstance(cells[0], str) else str(cells[0])
+    return Row(label, [Number(cell, "count") if isinstance(cell, int) else cell for cell in cells[1:]])

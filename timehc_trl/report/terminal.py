@@ -10,7 +10,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from timehc_trl.report import summary_tables
-from timehc_trl.report.table import Cell, Number, Section, Table, one_line
+from timehc_trl.report.table import Cell, Number, Section, Table
+from timehc_trl.store.terminal import one_line
 
 MOST_TYPES = 6
 """A source with more question types, such as ToMBench, would fill the screen."""
@@ -39,15 +40,16 @@ def print_summary(summary: Mapping[str, Any], console: Console | None = None) ->
     console.print(Text(f"Modes: {shares}."))
 
 
-def print_table(table: Table, console: Console) -> None:
+def print_table(table: Table, console: Console | None = None) -> None:
     """A table too wide for the terminal continues below, so that no figure is cut or broken."""
     if not table.sections:
         return
+    console = console or Console()
     if table.title:
         console.print(Text(one_line(table.title), "bold underline"))
     labels = [table.label_heading, *(row.label for row in table.rows)]
-    label_width = min(max(cell_len(one_line(label)) for label in labels), _WIDEST_LABEL)
-    widths = [_width(table, column) for column in range(len(table.columns))]
+    label_width = min(max(cell_len(one_line(label)) for label in labels), max(_WIDEST_LABEL, console.width // 3))
+    widths = _column_widths(table, console.width - label_width)
     for columns in _fitting_columns(widths, console.width - label_width):
         shown = {column: widths[column] for column in columns}
         _print_heading(table, _grid(table, label_width, shown), columns, console)
@@ -98,6 +100,14 @@ def _text(cell: Cell, table: Table) -> Text:
     return Text.assemble(f"{cell.text:>5}{cell.mark:{1 + bool(cell.interval)}}", (cell.detail, "dim"))
 
 
+def _column_widths(table: Table, room: int) -> list[int]:
+    """Long text wraps, in the room that the other columns leave."""
+    wanted = [_width(table, column) for column in range(len(table.columns))]
+    long_columns = sum(width > _WIDEST_TEXT for width in wanted)
+    spare = room - sum(min(width, _WIDEST_TEXT) + _GAP for width in wanted)
+    return [min(width, _WIDEST_TEXT + max(spare, 0) // max(long_columns, 1)) for width in wanted]
+
+
 def _width(table: Table, column: int) -> int:
     """Wide enough for any figure and any one word of a heading; phrases may wrap."""
     heading = table.columns[column]
@@ -108,7 +118,7 @@ def _width(table: Table, column: int) -> int:
         if table.stacked and isinstance(cell, Number) and cell.note:
             lines = [cell.text, *cell.note.split(), " " * min(len(cell.note), 12)]
         widths += map(cell_len, lines)
-    return min(max(widths), _WIDEST_TEXT)
+    return max(widths)
 
 
 def _fitting_columns(widths: list[int], room: int) -> Iterator[range]:

@@ -5,8 +5,9 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
-from timehc_trl.report.table import Cell, Number, Row, Table, one_line
+from timehc_trl.report.table import Cell, Link, Number, Row, Table
 from timehc_trl.store import markdown
+from timehc_trl.store.terminal import one_line
 
 CSV_FORMAT_VERSION = 1
 _CSV_COLUMNS = ("table", "section", "row", "column", "value", "low", "high", "n", "text", "format_version")
@@ -32,28 +33,32 @@ _LATEX_LINE_CHARACTERS = 50
 def to_markdown(tables: Sequence[Table], cautions: Sequence[str]) -> str:
     blocks = ["# Evaluation report"]
     if cautions:
-        blocks += ["## Read first", "\n".join(f"- {_markdown(caution)}" for caution in cautions)]
+        blocks += ["## Read first", "\n".join(f"- {markdown.text(caution)}" for caution in cautions)]
     for table in tables:
-        lines = [
-            [_markdown(heading) for heading in (table.label_heading, *table.columns)],
-            [":--", *(":--" if table.aligns_left(column) else "--:" for column in range(len(table.columns)))],
-        ]
-        for section in table.sections:
-            if section.title:
-                lines.append([f"**{_markdown(section.title)}**", *[""] * len(table.columns)])
-            lines += ([_markdown(row.label), *map(_markdown_cell, row.cells)] for row in section.rows)
-        blocks += [f"## {table.title}", "\n".join(f"| {' | '.join(line)} |" for line in lines), _markdown(table.note)]
+        blocks += [f"## {markdown.text(table.title)}", markdown_table(table), markdown.text(table.note)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown(text: str) -> str:
-    return markdown.text(one_line(text))
+def markdown_table(table: Table) -> str:
+    """The headings and rows, without the title and the note."""
+    lines = [
+        [markdown.text(heading) for heading in (table.label_heading, *table.columns)],
+        [":--", *(":--" if table.aligns_left(column) else "--:" for column in range(len(table.columns)))],
+    ]
+    for section in table.sections:
+        if section.title:
+            lines.append([f"**{markdown.text(section.title)}**", *[""] * len(table.columns)])
+        lines += ([*map(_markdown_cell, (row.label, *row.cells))] for row in section.rows)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _markdown_cell(cell: Cell) -> str:
     if isinstance(cell, Number):
-        return f"{cell.text}{_markdown(cell.mark)} {cell.detail}".rstrip()
-    return "–" if cell is None else _markdown(cell)
+        detail = cell.detail if cell.interval else markdown.text(cell.note)
+        return f"{cell.text}{markdown.text(cell.mark)} {detail}".rstrip()
+    if isinstance(cell, Link):
+        return f"[{markdown.text(cell)}]({cell.url})"
+    return "–" if cell is None else markdown.text(cell)
 
 
 def to_csv(tables: Sequence[Table], cautions: Sequence[str]) -> str:

@@ -6,13 +6,15 @@ from typing import Any
 
 import yaml
 
+from timehc_trl.store.terminal import one_line
+
 # Marks of Markdown, HTML and the Hub's formulas, then what would turn into a link or an emoji by itself.
 _MARKS = re.compile(r"[\\`*\[\]<>|&~#$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 
 
 def text(value: object) -> str:
     """`value` on one line, to be read literally inside a sentence, heading or table cell."""
-    return _MARKS.sub(r"\\\g<0>", " ".join(str(value).split()))
+    return _MARKS.sub(r"\\\g<0>", one_line(str(value)))
 
 
 def code_block(code: str, language: str = "text") -> str:
