@@ -1,30 +1,38 @@
-"""Telling a Hub id from a path, so that nothing about the user's machine is sent or published."""
+"""Which names are repositories on the Hub. Any other name is a path, and a path is never published."""
 
 import os
 import re
-from pathlib import PureWindowsPath
+from pathlib import Path
 
-_HUB_ID = re.compile(r"(\w[\w.-]*)/\w[\w.-]*", re.ASCII)
-_IN_HUB_CACHE = re.compile(r"(?:models|datasets)--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]\w+[/\\]?$")
-_FILE_OR_CHECKPOINT = re.compile(r"\.[A-Za-z]{2,7}$|/checkpoint-\d+$")
-# A relative path looks like a Hub id, and may be mistyped, or read from a folder where it no longer leads anywhere.
-_USUAL_FOLDER = re.compile(r"(?:run|out|output|result|model|checkpoint|ckpt|save|dataset|experiment)s?|data|tmp")
+from huggingface_hub import constants
+
+_OWNER_AND_NAME = re.compile(r"(\w[\w.-]*)/\w[\w.-]*", re.ASCII)
+_SNAPSHOT = re.compile(r"models--([\w.-]+?)--([\w.-]+)/snapshots/\w+")
 
 
 def is_hub_id(name: str) -> bool:
-    """Whether `name` reads as owner/repository, and cannot be a path."""
-    match = _HUB_ID.fullmatch(name)
-    if not match or _FILE_OR_CHECKPOINT.search(name) or _USUAL_FOLDER.fullmatch(match[1]):
-        return False
-    return not os.path.exists(match[1])  # noqa: PTH110 (Path.exists raises on a name that is too long)
+    """Whether to ask the Hub for `name`: it reads as owner/repository, and nothing here is called as its owner is."""
+    match = _OWNER_AND_NAME.fullmatch(name)
+    return match is not None and not os.path.exists(match[1])  # noqa: PTH110 (Path.exists raises on a long name)
 
 
-def hub_id(name: str) -> str | None:
-    """The repository that `name` stands for, also as a folder of the Hub's cache. None for any other path."""
-    cached = _IN_HUB_CACHE.search(name)
-    return f"{cached[1]}/{cached[2]}" if cached else name if is_hub_id(name) else None
+def hub_id(model: str) -> str | None:
+    """The repository that a model has been loaded from, as the Hub's cache shows. None for a path."""
+    if os.path.isdir(model):  # noqa: PTH112 (transformers also takes a folder before a repository)
+        folder, cache = Path(model).resolve(), Path(constants.HF_HUB_CACHE).resolve()
+        match = folder.is_relative_to(cache) and _SNAPSHOT.fullmatch(folder.relative_to(cache).as_posix())
+        return f"{match[1]}/{match[2]}" if match else None
+    if not _OWNER_AND_NAME.fullmatch(model):
+        return None
+    # `try_to_load_from_cache` would need the revision, and the cache makes this folder only for a real repository.
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}", "snapshots")
+    return model if os.path.isdir(snapshots) else None  # noqa: PTH112
+
+
+def hub_ids(*models: str) -> dict[str, str]:
+    """For a record, right after loading: the repository of each of these models that came from the Hub."""
+    return {model: repository for model in models if (repository := hub_id(model))}
 
 
 def public_name(name: str) -> str:
-    """A Hub id as it is, and of a path only the last part."""
-    return hub_id(name) or PureWindowsPath(name).name
+    return hub_id(name) or Path(name).name
