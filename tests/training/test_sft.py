@@ -7,8 +7,11 @@ from tests.tiny import CHATML_TEMPLATE, PREFILLING_TEMPLATE, tiny_tokenizer
 from tests.training.scripting import config, story
 from timehc_trl import InputError, TimeHCSFTConfig, TimeHCSFTTrainer, TimeHCTrainer, evaluate_model
 from timehc_trl.sampling.sampler import Request
+from timehc_trl.task.example import Example
 from timehc_trl.task.judging import judge
+from timehc_trl.task.modes import INTUITIVE
 from timehc_trl.task.replies import parse_reply
+from timehc_trl.training.targets import taught_reply
 
 TRACE = story("Ann", reasoning="She moved it last.")
 
@@ -32,8 +35,8 @@ def split_by_mask(trainer, row=0):
 @pytest.mark.parametrize(
     ("paradigm", "template", "taught"),
     [
-        ("long_thought_sft", CHATML_TEMPLATE, "<think>\nShe moved it last.\n</think>\n<answer>box</answer><|im_end|>"),
-        ("long_thought_sft", PREFILLING_TEMPLATE, "She moved it last.\n</think>\n<answer>box</answer><|im_end|>"),
+        ("long_thought_sft", CHATML_TEMPLATE, "<think>\nShe moved it last.\n</think>\n<answer> box</answer><|im_end|>"),
+        ("long_thought_sft", PREFILLING_TEMPLATE, "She moved it last.\n</think>\n<answer> box</answer><|im_end|>"),
         ("direct_sft", CHATML_TEMPLATE, "box<|im_end|>"),
         ("direct_sft", PREFILLING_TEMPLATE, "</think>\nbox<|im_end|>"),
     ],
@@ -57,11 +60,29 @@ def test_a_long_trace_is_dropped_and_never_cut(tiny_model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("example", "cause"), [(story("Ann"), "Ann has none"), (story("Ann", reasoning="a</think>b"), "holds a reply tag")]
+    ("example", "cause"),
+    [(story("Ann"), "no example has any"), (story("Ann", reasoning="a</think>b"), "holds a reply tag")],
 )
 def test_a_trace_that_would_teach_a_bad_format_is_refused(tiny_model, tmp_path, example, cause):
     with pytest.raises(InputError, match=cause):
         sft(tiny_model, tmp_path, [example], paradigm="long_thought_sft")
+
+
+def test_an_example_without_reasoning_is_taught_to_answer_at_once_and_is_counted(tiny_model, tmp_path):
+    trainer = sft(tiny_model, tmp_path, [TRACE, story("Bo")], paradigm="long_thought_sft")
+    assert split_by_mask(trainer, 1)[1] == "<answer> box</answer><|im_end|>"
+    counts = {"replies_by_mode": {"deliberate": 1, "intuitive": 1}, "without_reasoning": 1}
+    assert trainer.plan.record["lessons"] == counts
+    assert any("1 of 2 examples have no reasoning" in warning for warning in trainer.plan.warnings)
+
+
+@pytest.mark.parametrize(
+    ("line", "answer", "taught"),
+    [("It is in the satchel.", "satchel", " satchel"), ("苹果在篮子里。", "篮子", "篮子"), ("Ann left.", "no", " no")],
+)
+def test_an_answer_is_taught_as_the_story_spells_it(line, answer, taught):
+    example = Example(id="a", story=[line], question="?", answer=answer)
+    assert taught_reply(example, INTUITIVE) == f"<answer>{taught}</answer>"
 
 
 def test_the_warm_up_teaches_each_mode_and_not_the_answer(tiny_model, tmp_path):

@@ -15,7 +15,7 @@ from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.run_config import launched_engine
 from timehc_trl.training.runs.folder import first_folder, holds_model
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
-from timehc_trl.training.targets import check_modes
+from timehc_trl.training.targets import named_modes
 
 _INHERITED = "paradigm system_prompt modes chat_template_kwargs seed bf16 fp16 use_cpu trust_remote_code disable_tqdm"
 
@@ -37,7 +37,7 @@ def warmup_folder(args: TimeHCConfig) -> Path:
 
 def check_warmup(settings: WarmupSettings, args: TimeHCConfig) -> None:
     check_ranges(**vars(settings))
-    check_modes(settings.format_warmup_modes, args.prompter.paradigm)
+    named_modes(settings.format_warmup_modes or (), args.prompter.paradigm)
     if launched_engine(args) != "ddp":
         raise InputError(
             "format_warmup_steps cannot run under DeepSpeed or FSDP. Run `timehc train sft --format_only --paradigm "

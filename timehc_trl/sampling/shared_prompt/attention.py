@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 import torch
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
 ATTENTION = "timehc_sdpa"
 """SDPA, unless a pass names a layout."""
@@ -20,6 +20,15 @@ class Layout(Protocol):
         self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
     ) -> torch.Tensor:
         """From (1, heads, tokens, width) to (1, tokens, heads, width)."""
+
+
+def enable_shared_prompts(model: PreTrainedModel) -> None:
+    """Let `model`, a plain causal language model, take packed passes. Its ordinary passes are as before.
+
+    It stays enabled, since gradient checkpointing runs the layers again long after the forward pass.
+    """
+    model.set_attn_implementation(ATTENTION)
+    model.base_model.register_forward_hook(_keep_scored_places, with_kwargs=True)
 
 
 def why_unsupported(model: Any) -> str | None:
@@ -56,6 +65,13 @@ def packed_inputs(tokens: torch.Tensor, positions: torch.Tensor, layout: Layout)
         "use_cache": False,
         "timehc_layout": layout,
     }
+
+
+def _keep_scored_places(_backbone: torch.nn.Module, _args: Any, kwargs: dict[str, Any], output: Any) -> None:
+    """TRL's fused head has no `logits_to_keep`, and scores one label a place, where a tree may have several."""
+    # Taken out, so that a model which was enabled twice, or copied and enabled again, picks them once.
+    if (places := kwargs.pop("timehc_scored_places", None)) is not None:
+        output.last_hidden_state = output.last_hidden_state[:, places]
 
 
 def _attention(
