@@ -53,8 +53,8 @@ def reasoning_for(example: Example, mode: Mode) -> str:
 def taught_reply(example: Example, mode: Mode | None) -> str:
     """The example's right reply. Without a mode it is the bare answer."""
     if mode is None:
-        return example.answer
-    reply = mode.write(_as_in_the_prompt(example.answer, example), reasoning_for(example, mode))
+        return example.answer_text
+    reply = mode.write(_as_in_the_prompt(example.answer_text, example), reasoning_for(example, mode))
     if problem := parse_reply(reply, [mode]).problem:
         raise InputError(f"example {example.id} would teach a malformed reply ({problem}): its text holds a reply tag")
     return reply

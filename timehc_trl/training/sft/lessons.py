@@ -88,7 +88,7 @@ def _encode(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig
     wanted = _wanted_modes(examples, args, must_think=bool(prefill))
     taught: list[Modes]
     if args.format_only:
-        taught, answers = wanted, [example.answer for example in examples]
+        taught, answers = wanted, [example.answer_text for example in examples]
         replies = [format_reply(row, modes[0], answers, args.seed) for row, modes in zip(examples, taught, strict=True)]
     else:
         taught = [_teachable(example, modes) for example, modes in zip(examples, wanted, strict=True)]
