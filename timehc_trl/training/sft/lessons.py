@@ -76,7 +76,7 @@ def check_reasoning(examples: Sequence[Example], args: TimeHCSFTConfig) -> None:
     for mode in () if args.format_only else _asked_modes(args):
         if mode and not any(_can_teach(example, mode) for example in examples):
             raise InputError(
-                f"the {mode.name} mode needs the column {reasoning_column(mode)}, and no example has any;"
+                f"the {mode.name} mode needs {reasoning_column(mode)}, and no example has any;"
                 " see `timehc traces`, or --with_reasoning in `timehc data`"
             )
 
