@@ -3,11 +3,11 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from timehc_trl.errors import InputError
+from timehc_trl.store.terminal import printable
 
 COMMANDS = {
     "check": "try a recipe on this machine: does it fit, is it correct, how fast is it",
@@ -17,14 +17,16 @@ COMMANDS = {
     "data": "prepare the benchmarks, generate stories, or convert or audit your own file",
     "traces": "collect and filter a teacher's reasoning",
     "eval": "score a model",
-    "report": "turn evaluations into tables and plots",
-    "study": "run the commands above from one YAML file",
+    "ask": "put a story and a question to a model, or a whole file of them",
+    "report": "turn evaluations or training runs into tables and plots",
+    "study": "run a whole comparison from one YAML file",
+    "merge": "fold a LoRA adapter into its base model",
     "push": "upload a model, traces or generated stories to the Hub",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run one command. Its module is imported only then, since most need torch."""
+    """Run one command, and turn what the user can put right into one message."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="timehc", description="Teach language models social reasoning.")
     parser.add_argument("--version", action="version", version=version("timehc-trl"))
@@ -33,15 +35,45 @@ def main(argv: Sequence[str] | None = None) -> None:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
     try:
-        import_module(f"timehc_trl.commands.{command}").main(arguments[1:])
+        _import_command(command)(arguments[1:])
     except InputError as error:
-        parser.exit(2, f"timehc {command}: error: {error}\n")
+        parser.exit(2, printable(f"timehc {command}: error: {error}\n"))
     except BrokenPipeError:
         # The reader left, as `head` does. Without this, Python complains when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        parser.exit(2, f"timehc {command}: error: {cause}\n")
+        parser.exit(2, printable(f"timehc {command}: error: {cause}\n"))
     except KeyboardInterrupt:
         parser.exit(130, f"timehc {command}: interrupted\n")
+
+
+def _import_command(name: str) -> Callable[[list[str]], None]:
+    """Only the one that runs, since importing them all would take seconds."""
+    match name:
+        case "ask":
+            from timehc_trl.commands.ask import main
+        case "check":
+            from timehc_trl.commands.check import main
+        case "data":
+            from timehc_trl.commands.data import main
+        case "demo":
+            from timehc_trl.commands.demo import main
+        case "eval":
+            from timehc_trl.commands.eval import main
+        case "init":
+            from timehc_trl.commands.init import main
+        case "merge":
+            from timehc_trl.commands.merge import main
+        case "push":
+            from timehc_trl.commands.push import main
+        case "report":
+            from timehc_trl.commands.report import main
+        case "study":
+            from timehc_trl.commands.study import main
+        case "traces":
+            from timehc_trl.commands.traces import main
+        case "train":
+            from timehc_trl.commands.train import main
+    return main

@@ -23,7 +23,7 @@ _RANGES = (
         " max_prompt_length max_completion_length max_length max_new_tokens answer_tokens batch_size limit count"
         " tensor_parallel_size concurrency tries min_reasoning_words jobs lora_r num_iterations steps_per_generation"
         " generation_batch_size num_generations_eval ref_model_sync_steps vllm_tensor_parallel_size"
-        " vllm_max_model_length sampling_rounds hidden_size intermediate_size num_hidden_layers num_attention_heads",
+        " vllm_max_model_length hidden_size intermediate_size num_hidden_layers num_attention_heads",
     ),
     (Integral, lambda n: n >= 2, "a whole number, at least 2", "num_generations"),
     (Integral, lambda n: n >= 1 or n == -1, "a whole number, at least 1, or -1 to count in epochs", "max_steps"),

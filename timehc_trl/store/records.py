@@ -3,11 +3,33 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from timehc_trl.errors import InputError
 from timehc_trl.store.writing import whole_file
+
+RecordT = TypeVar("RecordT")
+_adapter = cache(TypeAdapter)
+
+
+def load_record(file: Path, schema: type[RecordT], newest_version: int | None = None) -> RecordT:
+    """The JSON object in `file`, as a dataclass or pydantic model. A field that `schema` lacks is left out."""
+    with open_record(file, newest_version) as record:
+        return validated(schema, record, file)
+
+
+def validated(schema: type[RecordT], stored: Any, where: str | Path) -> RecordT:
+    """A stored value, such as a journal's row, as `schema`. An error names `where` and the first field at fault."""
+    try:
+        return _adapter(schema).validate_python(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise InputError(f"{where} is damaged, or is not a file of this kind: {fault}") from error
 
 
 @contextmanager

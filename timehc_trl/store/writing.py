@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from filelock import FileLock, Timeout
 
 from timehc_trl.errors import InputError
+
+FOLDER_LOCK = ".timehc.lock"
 
 
 @contextmanager
@@ -35,11 +37,21 @@ def refuse_replacing(outputs: Iterable[str | Path], inputs: Iterable[str | Path 
                 raise InputError(f"writing {output} would destroy the input {path}; write somewhere else")
 
 
+def locked(file: Path) -> AbstractContextManager[None]:
+    """For one process at a time. A second is refused at once, and a kill frees the lock."""
+    return _holding(file.with_name(f".{file.name}.lock"), file)
+
+
+def locked_folder(folder: Path) -> AbstractContextManager[None]:
+    """As `locked`, for a folder, which is made if need be. The empty file `FOLDER_LOCK` may stay in it."""
+    return _holding(folder / FOLDER_LOCK, folder)
+
+
 @contextmanager
-def locked(file: Path) -> Iterator[None]:
-    lock = FileLock(file.with_name(f".{file.name}.lock"), blocking=False)
-    with _explained(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
+def _holding(lock_file: Path, target: Path) -> Iterator[None]:
+    lock = FileLock(lock_file, blocking=False)
+    with _explained(target):
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
         held = lock.acquire()
     with held:
         yield
