@@ -18,7 +18,7 @@ def describe_grpo(plan: Plan, args: TimeHCConfig, model: str, verdict: Verdict) 
     ]
     shown = with_twin[0] if with_twin else examples[:1]
     texts = (plan.codec.render(Request.about(each, plan.prompter))[0] for each in shown)
-    parts = dict(zip((f"Prompt (label: {shown[0].answer})", "Its twin"), texts, strict=False))
+    parts = dict(zip((f"Prompt (label: {shown[0].answer_text})", "Its twin"), texts, strict=False))
     prompts, group = args.prompts_per_step or 0, args.num_generations
     parts["Data"] = _data(plan, "Prompt") + f"\nWith a twin: {len(with_twin):,}"
     parts["Batch"] = "\n".join(

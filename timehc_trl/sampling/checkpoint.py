@@ -1,7 +1,7 @@
 """The one loader of models: from a local folder or a Hub id, a full checkpoint or a LoRA adapter."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +14,12 @@ from safetensors import SafetensorError
 from timehc_trl.errors import InputError
 from timehc_trl.replacing import replacing
 from timehc_trl.store.records import read_json
-from timehc_trl.store.run_record import RUN_FILE
+from timehc_trl.store.run_record import RUN_FILE, read_record
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 
 ADAPTER_CONFIG = "adapter_config.json"
+# Of a GPU's free memory. The rest is for the keys and values of a batch.
+_MOST_FOR_WEIGHTS = 0.75
 _IN_EVERY_REPO = ".gitattributes"
 _REPLY_SHAPING_FILES = ("*model*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "chat_template.*")
 
@@ -57,6 +59,12 @@ def trained_prompter(model_name_or_path: str, revision: str | None = None) -> Pr
     """The prompt that a checkpoint of ours was trained with, or None for any other model."""
     file = find_file(model_name_or_path, PROMPT_FILE, revision, sure=True)
     return Prompter.load(file) if file else None
+
+
+def find_record(model_name_or_path: str, revision: str | None = None) -> dict[str, Any] | None:
+    """The record of the run that made a checkpoint of ours, or None for any other model."""
+    file = find_file(model_name_or_path, RUN_FILE, revision, sure=True)
+    return read_record(file.parent) if file else None
 
 
 def adapter_base(adapter: Path) -> tuple[str, str | None]:
@@ -112,6 +120,12 @@ class Checkpoint:
             return str(self.adapter), None
         return self.weights, self.revision
 
+    @property
+    def quantization(self) -> dict[str, Any] | None:
+        """The `BitsAndBytesConfig` of the base that a QLoRA adapter was trained on, and so belongs on."""
+        record = read_record(self.adapter) if self.adapter else None
+        return (record or {}).get("settings", {}).get("quantization")
+
     def load_config(self) -> Any:
         """The architecture, which for an adapter is its base's."""
         return _load("AutoConfig", self.weights, revision=self.revision, trust_remote_code=self.trust_remote_code)
@@ -122,6 +136,28 @@ class Checkpoint:
         model, found = _load(self._model_class(), self.weights, output_loading_info=True, **options)
         refuse_missing_weights(self.weights, found["missing_keys"])
         return self._with_adapter(model, **adapter_options)
+
+    def load_for_sampling(self, dtype: str = "auto") -> Any:
+        """On the device that serves it best. `auto` is float32 on a CPU, and elsewhere the checkpoint's own."""
+        import torch
+
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        options: dict[str, Any] = {"dtype": "float32" if device.type == "cpu" and dtype == "auto" else dtype}
+        if device.type in ("cpu", "mps"):
+            # On Apple silicon, a device map crashes while it casts weights.
+            model = self.load_model(options).to(device)
+        else:
+            free = [torch.accelerator.get_memory_info(index)[0] for index in range(torch.accelerator.device_count())]
+            model = self.load_model(options | {"device_map": device_map(self._weight_bytes(dtype), free)})
+        # Merging is faster, but in 16 bits or fewer it would round a small update away.
+        merges = self.adapter and model.dtype == torch.float32 and not self.quantization
+        return model.merge_and_unload() if merges else model
+
+    def _weight_bytes(self, dtype: str) -> int:
+        import torch
+
+        kind = getattr(torch, dtype, None) or self.load_config().dtype or torch.float32
+        return sum(parameter.numel() for parameter in self.skeleton().parameters()) * kind.itemsize
 
     def skeleton(self, **adapter_options: Any) -> Any:
         """The model's layers with no weights in them, and its adapter, which must fit them."""
@@ -178,6 +214,12 @@ class Checkpoint:
         if self.adapter:
             parts.append(_sampled_digest(self.adapter))
         return "+".join(parts)
+
+
+def device_map(weight_bytes: int, free_bytes: Sequence[int]) -> dict[str, int] | str:
+    """The GPU with the most free memory, if the model fits on it. Spread over several, it decodes far more slowly."""
+    roomiest = max(range(len(free_bytes)), key=free_bytes.__getitem__)
+    return {"": roomiest} if weight_bytes <= _MOST_FOR_WEIGHTS * free_bytes[roomiest] else "auto"
 
 
 def generation_config(model: Any, config: Any = None) -> AbstractContextManager[None]:

@@ -6,8 +6,10 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
+from timehc_trl.data.identity import story_fingerprint
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 
@@ -20,20 +22,28 @@ class Corpus:
     lengths: list[int]
     dropped: dict[str, int]
     """Rows by reason."""
+    longest_reply: int | None = None
+    """In tokens, where the examples come with the replies that are taught."""
 
     @classmethod
-    def within(cls, examples: Sequence[Example], lengths: Sequence[int], limit: int | None, setting: str) -> "Corpus":
+    def within(
+        cls,
+        examples: Sequence[Example],
+        lengths: Sequence[int],
+        limit: int | None,
+        setting: str,
+        reply_lengths: Sequence[int] = (),
+    ) -> "Corpus":
         """Drop what is too long. Cutting would take away the start of a story or the end of a reply."""
-        kept = [pair for pair in zip(examples, lengths, strict=True) if limit is None or pair[1] <= limit]
+        fits = [limit is None or length <= limit for length in lengths]
+        kept = list(compress(examples, fits))
         if not kept:
             raise InputError(
                 f"every example is longer than {setting} ({limit}); the shortest has {min(lengths)} tokens"
             )
-        too_long = Counter(
-            each.source for each, length in zip(examples, lengths, strict=True) if length > (limit or length)
-        )
+        too_long = Counter(example.source for example, fit in zip(examples, fits, strict=True) if not fit)
         dropped = {f"{source} over {setting}": count for source, count in too_long.items()}
-        return cls([example for example, _ in kept], [length for _, length in kept], dropped)
+        return cls(kept, list(compress(lengths, fits)), dropped, max(compress(reply_lengths, fits), default=None))
 
     def describe(self) -> str:
         sources = ", ".join(f"{source} {count:,}" for source, count in self._sources().items())
@@ -46,12 +56,15 @@ class Corpus:
         digest = hashlib.sha256()
         for example in self.examples:
             digest.update(json.dumps(example.to_dict(), sort_keys=True, default=str).encode())
+        stories = {story_fingerprint(example.story) for example in self.examples if example.story}
         return {
             "name": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
             "rows": len(self.examples),
             "sha256": digest.hexdigest(),
             "sources": self._sources(),
             "dropped": self.dropped,
+            # One string, so that thousands of them take one line of the file.
+            "stories": " ".join(sorted(stories)),
         }
 
     def _sources(self) -> dict[str, int]:

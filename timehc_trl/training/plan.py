@@ -12,6 +12,7 @@ from timehc_trl.data.sources import SOURCES
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.chat_codec import ChatCodec
 from timehc_trl.sampling.checkpoint import HubUnreachable
+from timehc_trl.store.run_record import taught_reply_tokens
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import Prompter
 from timehc_trl.training.corpus import Corpus
@@ -61,6 +62,8 @@ def make_plan(
         parent = {}
         warnings.append(f"If this package trained the model before, the card will lack that run's terms: {error}.")
     record = new_record(trainer, name, parent, args, train.record(train_dataset), **method)
+    lengths = (train.longest_reply, taught_reply_tokens(record), taught_reply_tokens(parent))
+    record["reply_tokens"] = max(filter(None, lengths), default=None)
     inputs = [*model_files(model, args), *data_files(train_dataset, eval_dataset)]
     return Plan(prompter, codec, train, validation, record, warnings, inputs)
 

@@ -56,4 +56,4 @@ def scratch_model(examples: Sequence[Example], size: ModelSize, seed: int) -> tu
 def _texts(examples: Sequence[Example]) -> Iterator[str]:
     for example in examples:
         yield question_text(example)
-        yield from (mode.write(example.answer, reasoning_for(example, mode)) for mode in MODES.values())
+        yield from (mode.write(example.answer_text, reasoning_for(example, mode)) for mode in MODES.values())
