@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from timehc_trl.evaluation.intervals import accuracy_interval, average_interval, codes_of, difference_interval
+from timehc_trl import Example
+from timehc_trl.evaluation.intervals import (
+    accuracy_interval,
+    average_interval,
+    codes_of,
+    difference_interval,
+    story_codes,
+)
 
 
 def wilson(right, n):
@@ -99,3 +106,45 @@ def test_any_sample_gets_an_interval_around_its_mean():
         assert 0 <= low <= correct.mean() <= high <= 1 and low < high
         low, high = difference_interval(differences, stories)
         assert -1 <= low <= differences.mean() + 1e-12 and differences.mean() - 1e-12 <= high <= 1 and low < high
+
+
+def told(name, text, **fields):
+    return Example(id=name, story=[text], question="Where?", answer="box", **fields)
+
+
+def test_a_story_is_one_story_under_any_source_id_or_wording():
+    examples = [
+        told("a", "Ida left.", source="tomi", story_id="1"),
+        told("b", "IDA  left.", source="copy", story_id="2"),
+        told("c", "Ida went out.", source="reworded", story_id="2"),
+        told("d", "Bo left.", source="tomi"),
+    ]
+    assert story_codes(examples).tolist() == [0, 0, 0, 1]
+
+
+def coverage(samples, truth):
+    """Of an accuracy, and of the difference between two runs that are equally good."""
+    covered = []
+    for first, second, stories in samples:
+        (low, high), (least, most) = accuracy_interval(first, stories), difference_interval(first - second, stories)
+        covered.append([low <= truth <= high, least <= 0 <= most])
+    return np.mean(covered, axis=0)
+
+
+def test_intervals_cover_when_each_story_appears_under_several_sources():
+    generator = np.random.default_rng(4)
+    examples = [told(f"{source}{story}", f"Story {story}.", source=source) for source in "abc" for story in range(60)]
+    runs = np.tile(generator.random((500, 2, 60)) < 0.6, 3).astype(int)
+    stories = story_codes(examples)
+    assert coverage(((*pair, stories) for pair in runs), 0.6).min() >= 0.93
+
+
+@pytest.mark.parametrize("sizes", [[40] * 5 + [1] * 500, [100] * 2 + [1] * 1000, [50] * 10 + [2] * 100])
+@pytest.mark.parametrize(("accuracy", "correlation"), [(0.5, 0.5), (0.7, 0.99)])
+def test_intervals_cover_when_a_few_stories_hold_many_of_the_questions(sizes, accuracy, correlation):
+    generator = np.random.default_rng(5)
+    samples = (
+        (draw(generator, sizes, accuracy, correlation)[0], *draw(generator, sizes, accuracy, correlation))
+        for _ in range(400)
+    )
+    assert coverage(samples, accuracy).min() >= 0.93

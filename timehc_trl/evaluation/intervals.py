@@ -10,19 +10,38 @@ from statistics import fmean, stdev
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri, stdtrit
+
+from timehc_trl.data.identity import story_fingerprint
+from timehc_trl.task.example import Example
 
 Interval = tuple[float, float]
 Codes = NDArray[np.intp]
 
 _UPPER_QUANTILE = 0.975
 _Z = float(ndtri(_UPPER_QUANTILE))
+_LUMPY_MARGIN = 1.5
 
 
 def codes_of(keys: Iterable[Hashable]) -> Codes:
     """One small integer for each distinct key, such as a story."""
     codes: dict[Hashable, int] = {}
     return np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.intp)
+
+
+def story_codes(examples: Sequence[Example]) -> Codes:
+    """One small integer for each story. Examples that share a `story_id` or a story's text, in any source, are one."""
+    if not examples:
+        return codes_of(())
+    by_id = codes_of(example.story_id for example in examples)
+    by_text = codes_of(
+        story_fingerprint(example.story) if example.story else index for index, example in enumerate(examples)
+    )
+    ids = by_id.max() + 1
+    links = coo_array((np.ones(len(examples)), (by_id, ids + by_text)), shape=(ids + by_text.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][by_id].astype(np.intp)
 
 
 def accuracy_interval(correct: ArrayLike, stories: Codes) -> Interval:
@@ -66,7 +85,8 @@ def seed_interval(values: Sequence[float], intervals: Sequence[Sequence[float]],
     """The interval of the mean of runs that differ in their training seed, from each run's figure and interval.
 
     The runs share their questions, so that error does not shrink with more seeds. Student's interval over the seeds
-    is added to it in quadrature.
+    is added to it in quadrature. It is about seeds that do not collapse: a few seeds often include no collapsed one
+    even where that is common, so no useful interval covers the mean of both kinds. Count collapses apart.
     """
     mean, seeds = fmean(values), len(values)
     between = float(stdtrit(seeds - 1, _UPPER_QUANTILE)) * stdev(values) / sqrt(seeds)
@@ -93,12 +113,19 @@ def _effective_size(values: NDArray[np.float64], stories: Codes) -> float:
     if len(sizes) == 1:
         return 1.0
     residuals = values - values.mean()
-    totals = np.bincount(stories, residuals)
+    # A large story pulls the mean toward itself, which hides its own error (Bell and McCaffrey's correction).
+    totals = np.bincount(stories, residuals) / np.sqrt(1 - sizes / len(values))
     # One imagined story that goes wholly the other way: with few misses, the data cannot show that misses are
     # independent, and the estimate falls back to counting stories instead of to 0/0.
     design_effect = (totals @ totals + typical_size**2) / (residuals @ residuals + typical_size)
-    few_stories = len(sizes) / (len(sizes) - 1) * (stdtrit(len(sizes) - 1, _UPPER_QUANTILE) / _Z) ** 2
-    return len(values) / float(np.clip(design_effect * few_stories, 1, sizes.max()))
+    # The largest stories carry most of that estimate, so it has the degrees of freedom of those few.
+    weights = sizes.astype(float) ** 2
+    freedom = max(weights.sum() ** 2 / (weights @ weights) - 1, 1)
+    few_stories = (stdtrit(freedom, _UPPER_QUANTILE) / _Z) ** 2
+    # Stories whose questions all agree have a design effect of `typical_size`. The margin is for a sample that a few
+    # large stories make lumpy.
+    most = min(_LUMPY_MARGIN * typical_size, sizes.max())
+    return len(values) / float(np.clip(design_effect * few_stories, 1, most))
 
 
 def _tango_upper_end(gained: float, lost: float, n: float) -> float:
