@@ -22,18 +22,14 @@ class Corpus:
     lengths: list[int]
     dropped: dict[str, int]
     """Rows by reason."""
-    longest_reply: int | None = None
-    """In tokens, where the examples come with the replies that are taught."""
+
+    @property
+    def longest_reply(self) -> int | None:
+        """In tokens, for a corpus that holds the replies that are taught."""
+        return None
 
     @classmethod
-    def within(
-        cls,
-        examples: Sequence[Example],
-        lengths: Sequence[int],
-        limit: int | None,
-        setting: str,
-        reply_lengths: Sequence[int] = (),
-    ) -> "Corpus":
+    def within(cls, examples: Sequence[Example], lengths: Sequence[int], limit: int | None, setting: str) -> "Corpus":
         """Drop what is too long. Cutting would take away the start of a story or the end of a reply."""
         fits = [limit is None or length <= limit for length in lengths]
         kept = list(compress(examples, fits))
@@ -43,7 +39,7 @@ class Corpus:
             )
         too_long = Counter(example.source for example, fit in zip(examples, fits, strict=True) if not fit)
         dropped = {f"{source} over {setting}": count for source, count in too_long.items()}
-        return cls(kept, list(compress(lengths, fits)), dropped, max(compress(reply_lengths, fits), default=None))
+        return cls(kept, list(compress(lengths, fits)), dropped)
 
     def describe(self) -> str:
         sources = ", ".join(f"{source} {count:,}" for source, count in self._sources().items())
