@@ -97,11 +97,11 @@ def _answered(
     sampler: Sampler, chains: list[_Chain], requests: list[Request], settings: SamplingSettings
 ) -> Iterator[tuple[_Chain, Completion]]:
     """A chain whose request fails is marked, and left out."""
-    for at, result in sampler.sample(requests, settings):
+    for index, result in sampler.sample(requests, settings):
         if isinstance(result, Failure):
-            chains[at].failure = result
+            chains[index].failure = result
         else:
-            yield chains[at], result[0]
+            yield chains[index], result[0]
 
 
 def _is_last_round(chain: _Chain, waits: int) -> bool:

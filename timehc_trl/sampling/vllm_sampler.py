@@ -12,6 +12,7 @@ from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
 from timehc_trl.sampling.sampler import Request, Result, SamplingSettings
+from timehc_trl.sampling.vllm_environment import prepare_vllm_environment
 from timehc_trl.store.records import read_json
 
 # Several times what the engine runs at once, yet the first rows reach the disk before the last prompt is queued.
@@ -69,6 +70,7 @@ class VllmSampler:
             self._stop_engine()
 
     def _start_engine(self) -> Any:
+        prepare_vllm_environment()
         from vllm import LLM
         from vllm.config.lora import MaxLoRARanks
         from vllm.platforms import current_platform
@@ -137,8 +139,8 @@ class VllmSampler:
         for output in self.llm.llm_engine.step():
             if output.finished and (index := queued.pop(output.request_id, None)) is not None:
                 samples = sorted(output.outputs, key=lambda sample: sample.index)
-                if failed := [each.finish_reason for each in samples if each.finish_reason not in ("stop", "length")]:
-                    raise RuntimeError(f"vLLM ended {requests[index].id!r} with {failed[0]!r}")
+                if failed := {sample.finish_reason for sample in samples} - {"stop", "length"}:
+                    raise RuntimeError(f"vLLM ended {requests[index].id!r} with {failed.pop()!r}")
                 completions = [self._codec.decode(prompts[index], sample.token_ids) for sample in samples]
                 yield index, completions * (requests[index].n // len(completions))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.answers import resolve_label
 from timehc_trl.task.example import LETTERS, Example
 
 NEARLY_ALL = 0.9
@@ -52,7 +52,7 @@ def _collapse(kind: Kind, questions: list[Example], given: Sequence[str | None])
     ((commonest, count),) = Counter(given).most_common(1)
     if commonest is None or count < NEARLY_ALL * len(given):
         return None
-    labels = [resolve_answer(example.answer, example.choices) for example in questions]
+    labels = [resolve_label(example.answer, example.choices) for example in questions]
     if kind == "letter":
         labels = list(map(_letter, questions, labels))
     otherwise = [example.id for example, label in zip(questions, labels, strict=True) if label != commonest]

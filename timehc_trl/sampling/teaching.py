@@ -1,0 +1,41 @@
+"""What a model of ours was taught, as its folder records it or, while it is still in memory, as its trainer knows."""
+
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from timehc_trl.sampling.checkpoint import find_record, trained_prompter
+from timehc_trl.store.run_record import RunRecord
+from timehc_trl.task.prompts import Prompter
+
+
+@dataclass(frozen=True)
+class Teaching:
+    prompter: Prompter
+    record: RunRecord | None = None
+
+
+# A trainer's model still bears the name of the folder that it started from, whose record is another run's.
+_IN_MEMORY: WeakKeyDictionary[Any, Teaching] = WeakKeyDictionary()
+
+
+def stored_teaching(model_name_or_path: str, revision: str | None = None) -> Teaching | None:
+    """None for a model that was not trained here."""
+    prompter = trained_prompter(model_name_or_path, revision)
+    return Teaching(prompter, find_record(model_name_or_path, revision)) if prompter else None
+
+
+def note_teaching(model: Any, prompter: Prompter, record: RunRecord) -> None:
+    """A trainer calls this, so that `trainer.model` is evaluated as its saved copy would be."""
+    _IN_MEMORY[_under_adapter(model)] = Teaching(prompter, record)
+
+
+def noted_teaching(model: Any) -> Teaching | None:
+    return _IN_MEMORY.get(_under_adapter(model))
+
+
+def _under_adapter(model: Any) -> Any:
+    """PEFT changes this model in place, and it is what a merge returns."""
+    from accelerate.utils import is_peft_model
+
+    return model.get_base_model() if is_peft_model(model) else model
