@@ -3,23 +3,21 @@
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 import transformers
 from accelerate.utils import is_peft_model
-from transformers import GenerationConfig, LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
+from transformers import GenerationConfig, TopKLogitsWarper, TopPLogitsWarper
 
-from timehc_trl.replacing import replacing
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
-from timehc_trl.sampling.checkpoint import Checkpoint, generation_config
+from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Request, Result, SamplingSettings
-from timehc_trl.sampling.shared_prompt.attention import ATTENTION, rope_depends_on_length, why_unsupported
-from timehc_trl.sampling.shared_prompt.decoding import shared_decoding
+from timehc_trl.sampling.shared_prompt.attention import rope_depends_on_length, why_unsupported
+from timehc_trl.sampling.shared_prompt.decoding import generate
 
 # Padding costs as much as text, so a batch ends where the prompts get this much shorter than its first.
 _SHORTEST_IN_BATCH = 0.6
@@ -30,6 +28,7 @@ class _Row:
     """One reply being written."""
 
     request: int
+    sample: int
     prompt: Prompt
     draws: random.Random
     new_ids: list[int] = field(default_factory=list)
@@ -52,15 +51,15 @@ class TransformersSampler:
         if not self._codec.window:
             self.prepare(requests, settings)
         prompts = self._codec.encode(requests, settings)
-        finished: dict[int, list[Completion]] = defaultdict(list)
+        finished: dict[int, dict[int, Completion]] = defaultdict(dict)
         for batch in self._batches(requests, prompts, settings):
             if rows := [row for row in batch if row.prompt.limit]:
                 self._generate(rows, settings)
             for row in batch:
                 done = finished[row.request]
-                done.append(self._codec.decode(row.prompt, row.new_ids))
+                done[row.sample] = self._codec.decode(row.prompt, row.new_ids)
                 if len(done) == requests[row.request].n:
-                    yield row.request, finished.pop(row.request)
+                    yield row.request, [reply for _, reply in sorted(finished.pop(row.request).items())]
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -73,50 +72,68 @@ class TransformersSampler:
     def close(self) -> None:
         """The model belongs to the caller."""
 
+    @property
+    def _shares_prompts(self) -> bool:
+        if is_peft_model(self._model) and self._model.active_peft_config.is_prompt_learning:
+            return False
+        return not why_unsupported(self._model.get_base_model() if is_peft_model(self._model) else self._model)
+
     def _batches(
         self, requests: Sequence[Request], prompts: list[Prompt], settings: SamplingSettings
-    ) -> Iterator[list[_Row]]:
-        """Longest first, so that running out of memory happens at once or never."""
+    ) -> list[list[_Row]]:
+        """The longest first, so that running out of memory happens at once or never."""
+        rows = [
+            _Row(index, sample, prompt, random.Random(settings.seed_for(request.id, request.prefix, sample)))
+            for index, (request, prompt) in enumerate(zip(requests, prompts, strict=True))
+            for sample in range(request.n)
+        ]
+        batches = self._by_story(rows) if self._shares_prompts else self._by_length(rows)
+        return sorted(batches, key=lambda batch: -max(len(row.prompt.ids) for row in batch))
+
+    def _by_story(self, rows: list[_Row]) -> list[list[_Row]]:
+        """Prompts that mostly agree stay together, so that their story is read once."""
+        stories: list[list[_Row]] = []
+        for row in sorted(rows, key=lambda row: row.prompt.ids):  # type: ignore[arg-type, return-value]
+            half = len(row.prompt.ids) // 2
+            if not stories or row.prompt.ids[:half] != stories[-1][0].prompt.ids[:half]:
+                stories.append([])
+            stories[-1].append(row)
+        rows = [row for story in sorted(stories, key=lambda story: -len(story[0].prompt.ids)) for row in story]
+        return [rows[first : first + self._batch_size] for first in range(0, len(rows), self._batch_size)]
+
+    def _by_length(self, rows: list[_Row]) -> list[list[_Row]]:
         # Padding would enter a recurrent state, or move the length at which the positions' encoding changes.
         unpadded = self._model._is_stateful or rope_depends_on_length(self._model.config.get_text_config())
         shortest = 1 if unpadded else _SHORTEST_IN_BATCH
-        batch: list[_Row] = []
-        for index in sorted(range(len(prompts)), key=lambda at: -len(prompts[at].ids)):
-            request, prompt = requests[index], prompts[index]
-            for sample in range(request.n):
-                too_short = batch and len(prompt.ids) < shortest * len(batch[0].prompt.ids)
-                if too_short or len(batch) == self._batch_size:
-                    yield batch
-                    batch = []
-                draws = random.Random(settings.seed_for(request.id, request.prefix, sample))
-                batch.append(_Row(index, prompt, draws))
-        if batch:
-            yield batch
+        batches: list[list[_Row]] = []
+        for row in sorted(rows, key=lambda row: -len(row.prompt.ids)):
+            has_room = batches and len(batches[-1]) < self._batch_size
+            if not has_room or len(row.prompt.ids) < shortest * len(batches[-1][0].prompt.ids):
+                batches.append([])
+            batches[-1].append(row)
+        return batches
 
     def _generate(self, rows: list[_Row], settings: SamplingSettings) -> None:
-        end, width = min(self._codec.end_ids), len(rows[0].prompt.ids)
+        end, live = min(self._codec.end_ids), dict(enumerate(rows))
 
         def choose(_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
             """Leaves each row one token, which is `end` once the codec says that it is finished."""
+            tokens = [end] * len(rows)
+            for place, token in zip(list(live), _choose(logits[list(live)], live.values(), settings), strict=True):
+                row = live[place]
+                row.new_ids.append(token)
+                if self._codec.is_finished(row.prompt, row.new_ids):
+                    del live[place]
+                else:
+                    tokens[place] = token
             chosen = torch.full_like(logits, -torch.inf)
-            for at, (row, token) in enumerate(zip(rows, _choose(logits, rows, settings), strict=True)):
-                if not (row.new_ids and self._codec.is_finished(row.prompt, row.new_ids)):
-                    row.new_ids.append(token)
-                chosen[at, end if self._codec.is_finished(row.prompt, row.new_ids) else token] = 0
+            chosen[list(range(len(rows))), tokens] = 0
             return chosen
 
-        ids = torch.tensor([[-1] * (width - len(row.prompt.ids)) + list(row.prompt.ids) for row in rows])
-        ids, limit = ids.to(self._model.device), max(row.prompt.limit for row in rows)
-        config = GenerationConfig(max_new_tokens=limit, eos_token_id=end, pad_token_id=end, use_cache=True)
-        plain = self._model.get_base_model() if is_peft_model(self._model) else self._model
-        with ExitStack() as stack:
-            stack.callback(self._model.train, self._model.training)
-            stack.enter_context(generation_config(plain.eval(), config))
-            if not why_unsupported(plain):
-                stack.enter_context(replacing(plain.config, _attn_implementation_internal=ATTENTION))
-                stack.enter_context(shared_decoding(plain))
-            inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
-            self._model.generate(**inputs, logits_processor=LogitsProcessorList([choose]))
+        limit = max(row.prompt.limit for row in rows)
+        config = GenerationConfig(max_new_tokens=limit, eos_token_id=end, pad_token_id=end)
+        prompts = [row.prompt.ids for row in rows]
+        generate(self._model, prompts, config, shared=self._shares_prompts, logits_processor=choose)
 
 
 class CheckpointSampler(TransformersSampler):
@@ -164,7 +181,7 @@ def weights_fingerprint(model: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def _choose(logits: torch.Tensor, rows: list[_Row], settings: SamplingSettings) -> list[int]:
+def _choose(logits: torch.Tensor, rows: Iterable[_Row], settings: SamplingSettings) -> list[int]:
     """Each row draws from its own stream, so its reply does not depend on the rest of the batch."""
     if settings.temperature == 0:
         return logits.argmax(dim=-1).tolist()

@@ -1,5 +1,7 @@
 """Lets one forward pass bring its own attention, for the models in which that is known to be exact."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import torch
@@ -31,6 +33,19 @@ def enable_shared_prompts(model: PreTrainedModel) -> None:
     model.base_model.register_forward_hook(_keep_scored_places, with_kwargs=True)
 
 
+@contextmanager
+def layout_attention(model: PreTrainedModel) -> Iterator[None]:
+    """Within this, passes without gradients may name a layout."""
+    previous = _attention_of(model)
+    if previous != ATTENTION:
+        model.set_attn_implementation(ATTENTION)
+    try:
+        yield
+    finally:
+        if previous != ATTENTION:
+            model.set_attn_implementation(previous)
+
+
 def why_unsupported(model: Any) -> str | None:
     """The reason that `model`, a plain causal language model, must read each row by itself, if there is one."""
     config = model.config
@@ -39,8 +54,8 @@ def why_unsupported(model: Any) -> str | None:
         return "the model has sliding-window or recurrent layers"
     if config.model_type not in MODEL_TYPES or not type(model.base_model).__module__.startswith("transformers.models."):
         return f"it is tested only on transformers' own {', '.join(MODEL_TYPES)} models"
-    if config._attn_implementation not in ("sdpa", ATTENTION):
-        return f"attn_implementation is {config._attn_implementation}, not sdpa"
+    if _attention_of(model) not in ("sdpa", ATTENTION):
+        return f"attn_implementation is {_attention_of(model)}, not sdpa"
     if config.attention_dropout:
         return "the model has attention dropout"
     if rope_depends_on_length(config):
@@ -65,6 +80,11 @@ def packed_inputs(tokens: torch.Tensor, positions: torch.Tensor, layout: Layout)
         "use_cache": False,
         "timehc_layout": layout,
     }
+
+
+def _attention_of(model: PreTrainedModel) -> str:
+    """transformers has a public setter for this, and no getter."""
+    return model.config._attn_implementation
 
 
 def _keep_scored_places(_backbone: torch.nn.Module, _args: Any, kwargs: dict[str, Any], output: Any) -> None:

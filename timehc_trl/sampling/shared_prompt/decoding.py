@@ -1,63 +1,163 @@
-"""A loop for transformers' `generate` that reads each distinct prefix once, and spends nothing on finished rows."""
+"""Generation from token ids to token ids, for training and evaluation alike.
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+Its shared loop reads each distinct prefix once and spends nothing on finished rows, with the draws of `generate`.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
+from accelerate.utils import is_peft_model
+from transformers import (
+    EosTokenCriteria,
+    GenerationConfig,
+    LogitsProcessorList,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    StoppingCriteria,
+    StoppingCriteriaList,
+    StopStringCriteria,
+)
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
-from timehc_trl.replacing import replacing
+from timehc_trl.sampling.precision import decoding_copy
+from timehc_trl.sampling.shared_prompt.attention import layout_attention
 from timehc_trl.sampling.shared_prompt.live_rows import LiveRows
 
 # These act on logits or on stopping. Others (beams, drafts, chunked prefill, other caches) need their own loop.
 GENERATION_KWARGS = frozenset(
     {"do_sample", "temperature", "top_k", "top_p", "min_p", "typical_p", "repetition_penalty", "suppress_tokens"}
     | {"bad_words_ids", "no_repeat_ngram_size", "min_new_tokens", "max_new_tokens", "eos_token_id", "pad_token_id"}
+    | {"stop_strings"}
 )
+_PLAIN_SEARCH = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "use_cache": True, "top_k": 0}
 
-Watcher = Callable[[Mapping[int, list[int]]], Collection[int]]
-"""Is given the replies that have just ended, by row, and names unfinished rows that are no longer wanted."""
-
-
-def shared_decoding(model: Any, watcher: Watcher | None = None) -> AbstractContextManager[None]:
-    """Within this, `model.generate` gives the same tokens for less work. The model must be on our `ATTENTION`.
-
-    A row that `watcher` names is padded from there on.
-    """
-    return replacing(model, generate=partial(model.generate, custom_generate=partial(_decode, watcher)))
+LogitsProcessor = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def _decode(
-    watcher: Watcher | None,
+@torch.no_grad()
+def generate(
     model: Any,
+    prompts: Sequence[Sequence[int]],
+    config: GenerationConfig,
+    *,
+    shared: bool,
+    dtype: torch.dtype | None = None,
+    tokenizer: PreTrainedTokenizerBase | None = None,
+    logits_processor: LogitsProcessor | None = None,
+) -> list[list[int]]:
+    """Each prompt's reply: the tokens that were chosen, with the one that ended it, and no padding.
+
+    Only `config` counts; nothing is inherited from the model's own. `shared` takes the shared loop, which needs a
+    model that `why_unsupported` passes and settings among `GENERATION_KWARGS`. `dtype` is that of mixed precision.
+    `tokenizer` is needed for `config.stop_strings`. The model, plain or PEFT's, is left as it was.
+    """
+    plain = model.get_base_model() if is_peft_model(model) else model
+    learns_a_prompt = is_peft_model(model) and model.active_peft_config.is_prompt_learning
+    inputs = _left_padded(prompts, config.pad_token_id or 0, plain.device)
+    width = inputs["input_ids"].size(1)
+    ends = _Ends(config, tokenizer, len(prompts))
+    with ExitStack() as stack:
+        stack.callback(model.train, model.training)
+        model.eval()
+        if shared:
+            stack.enter_context(layout_attention(plain))
+        if dtype:
+            stack.enter_context(torch.autocast(plain.device.type, dtype))
+        generator = model if learns_a_prompt else plain if _is_sharded(plain) else decoding_copy(plain, dtype)
+        output = generator.generate(
+            **inputs,
+            **_settings(config, inherited=plain.generation_config),
+            logits_processor=LogitsProcessorList([logits_processor] if logits_processor else []),
+            stopping_criteria=StoppingCriteriaList([ends]),
+            custom_generate=_shared_loop if shared else None,
+        )
+    return [row[width:end] for row, end in zip(output.tolist(), ends.widths, strict=True)]
+
+
+Watcher = Callable[[Any], Any]
+
+
+def shared_decoding(model: Any, watcher: Watcher | None = None) -> Any:
+    from functools import partial
+
+    from timehc_trl.replacing import replacing
+
+    return replacing(model, generate=partial(model.generate, custom_generate=_shared_loop))
+
+
+class _Ends(StoppingCriteria):
+    """Notes where each row ended, which its padding cannot tell, since the padding token may be sampled too."""
+
+    def __init__(self, config: GenerationConfig, tokenizer: PreTrainedTokenizerBase | None, rows: int) -> None:
+        self._criteria = StoppingCriteriaList()
+        if config.eos_token_id is not None:
+            self._criteria.append(EosTokenCriteria(config.eos_token_id))
+        if config.stop_strings:
+            self._criteria.append(StopStringCriteria(tokenizer, config.stop_strings))
+        self.widths: list[int | None] = [None] * rows
+
+    def __call__(self, input_ids: torch.Tensor, scores: Any, **kwargs: Any) -> torch.Tensor:
+        has_ended = self._criteria(input_ids, scores)
+        if len(input_ids) == len(self.widths):  # Beam search asks about its candidates, and pads by itself.
+            for row in has_ended.nonzero()[:, 0].tolist():
+                self.widths[row] = self.widths[row] or input_ids.size(1)
+        return has_ended
+
+
+def _settings(config: GenerationConfig, inherited: GenerationConfig) -> dict[str, Any]:
+    """As keyword arguments, since `generate` fills whatever a config leaves unset from the model's own."""
+    own = {name: value for name, value in config.to_dict().items() if value is not None}
+    settings = dict.fromkeys(inherited.to_diff_dict()) | _PLAIN_SEARCH | own | {"stop_strings": None}
+    return {name: value for name, value in settings.items() if name[0] != "_" and name != "transformers_version"}
+
+
+def _left_padded(prompts: Sequence[Sequence[int]], padding: int, device: torch.device) -> dict[str, torch.Tensor]:
+    width = max(map(len, prompts))
+    ids = torch.tensor([[*[-1] * (width - len(prompt)), *prompt] for prompt in prompts], device=device)
+    return {"input_ids": ids.masked_fill(ids < 0, padding), "attention_mask": (ids >= 0).long()}
+
+
+def _is_sharded(model: PreTrainedModel) -> bool:
+    return is_deepspeed_zero3_enabled() or is_fsdp_managed_module(model)
+
+
+def _shared_loop(
+    model: PreTrainedModel,
     input_ids: torch.Tensor,
-    logits_processor: Any,
-    stopping_criteria: Any,
-    generation_config: Any,
+    logits_processor: LogitsProcessorList,
+    stopping_criteria: StoppingCriteriaList,
+    generation_config: GenerationConfig,
     **model_kwargs: Any,
 ) -> torch.Tensor:
-    device, width = input_ids.device, input_ids.size(1)
-    batch, live = LiveRows(input_ids, model_kwargs.get("attention_mask")), list(range(len(input_ids)))
-    sharded = is_deepspeed_zero3_enabled() or is_fsdp_managed_module(model)
-    sharded = sharded and torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1
-    # Autocast keeps its 16-bit copy of the weights until the outermost block ends, and would else make one a token.
-    with nullcontext() if sharded else torch.autocast(device.type, enabled=False):
-        while model._has_unfinished_sequences(not live, sharded, device):
-            logits = model(**batch.inputs(input_ids[:, -1], live)).logits
-            if not live:
-                continue  # The other processes still gather this one's shards.
-            # Processors know a row by its place, so they get all rows.
-            scores = logits_processor(input_ids, logits[0, batch.place_of_row].float())
-            tokens = input_ids.new_full((len(input_ids), 1), generation_config.pad_token_id or 0)
+    present = model_kwargs.get("attention_mask")  # `generate` drops a mask that is all ones.
+    present = torch.ones_like(input_ids) if present is None else present
+    prompts = [ids[mask].tolist() for ids, mask in zip(input_ids.cpu(), present.bool().cpu(), strict=True)]
+    batch, live = LiveRows(prompts, input_ids.device), list(range(len(prompts)))
+    in_step = _is_sharded(model) and torch.distributed.is_initialized()
+    logits = model(**batch.prompt_inputs()).logits[0]
+    while True:
+        if live:
+            # Processors know a row by its place, so they get all rows. A finished one gets another's logits.
+            branches = [batch.branch_of_row.get(row, 0) for row in range(len(prompts))]
+            scores = logits_processor(input_ids, logits[branches].float())
+            tokens = input_ids.new_full((len(prompts), 1), generation_config.pad_token_id or 0)
             tokens[live, 0] = _draw(scores, live) if generation_config.do_sample else scores[live].argmax(dim=-1)
             input_ids = torch.cat([input_ids, tokens], dim=1)
-            has_ended = stopping_criteria(input_ids, None).tolist()
-            ended = {row: input_ids[row, width:].tolist() for row in live if has_ended[row]}
-            unwanted = watcher(ended) if watcher and ended else ()
-            live = [row for row in live if row not in ended and row not in unwanted]
-    return input_ids
+            has_ended, written = stopping_criteria(input_ids, None).tolist(), tokens[:, 0].tolist()
+            live = [row for row in live if not has_ended[row]]
+        if not (_on_any_process(bool(live), input_ids.device) if in_step else live):
+            return input_ids
+        # A process whose rows are finished goes on with one of them, since the others still gather its shards.
+        rows = live or list(batch.branch_of_row)[:1]
+        logits = model(**batch.step_inputs({row: written[row] for row in rows})).logits[0]
+
+
+def _on_any_process(condition: bool, device: torch.device) -> bool:
+    count = torch.tensor(float(condition), device=device)
+    torch.distributed.all_reduce(count)
+    return bool(count)
 
 
 def _draw(scores: torch.Tensor, live: list[int]) -> torch.Tensor:

@@ -1,5 +1,11 @@
-"""The keys and values of a batch that is being decoded: each prompt's once, and each unfinished row's own."""
+"""The keys and values of a batch that is being decoded: each story's once, and each distinct reply's own.
 
+Rows whose text is equal so far form one *branch*, which is computed once. Prompts that mostly agree, as questions
+about one story do, form one *group*, whose keys are stored once and read by all its branches in one product.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -7,118 +13,152 @@ import torch
 from timehc_trl.sampling.shared_prompt.attention import packed_inputs
 from timehc_trl.sampling.shared_prompt.tree import PrefixTree
 
+_MOST_KEYS_PER_TOKEN = 2
+"""A prompt joins a group while the group holds at most this many keys for each token of the prompt."""
+
 
 class LiveRows:
-    """The layout of every pass of one `generate`. A row that ends gives its memory back, and so does its prompt."""
+    """The layout of every pass of one generation. What a finished row alone has used is given back."""
 
-    def __init__(self, input_ids: torch.Tensor, attention_mask: torch.Tensor | None) -> None:
-        self._device = input_ids.device
-        present = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        rows = [tuple(ids[mask].tolist()) for ids, mask in zip(input_ids.cpu(), present.bool().cpu(), strict=True)]
-        numbers = {prompt: at for at, prompt in enumerate(dict.fromkeys(rows))}
-        self._tree = PrefixTree(list(map(list, numbers)), self._device)
-        self._prompt_of_row, self._lengths = [numbers[row] for row in rows], list(map(len, numbers))
-        self._prompts: dict[Any, list[torch.Tensor]] = {}
-        self._replies: dict[Any, torch.Tensor] = {}
-        self._rows, self._groups = list(range(len(rows))), list(range(len(numbers)))
-        """The rows and the prompts that those two stores hold."""
+    def __init__(self, prompts: Sequence[Sequence[int]], device: torch.device) -> None:
+        self._device = device
+        distinct = sorted(set(map(tuple, prompts)))
+        self._tree = PrefixTree([list(prompt) for prompt in distinct], device)
+        self._group_places, self._group_of_prompt = _group(self._tree.paths)
+        self._unseen = self._mask_of_prompts()
+        numbers = {prompt: number for number, prompt in enumerate(distinct)}
+        self.branch_of_row = {row: numbers[tuple(prompt)] for row, prompt in enumerate(prompts)}
+        """For each live row, where its logits are in the last pass."""
+        self._prompt_of_branch = list(range(len(distinct)))
+        self._groups = list(range(len(self._group_places)))
+        """Those that `_prompt_stores` still holds."""
+        self._prompt_stores: dict[torch.nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._reply_stores: dict[torch.nn.Module, torch.Tensor] = {}
         self._written = 0
-        self._prefix_of_row = list(self._prompt_of_row)
-        """Equal for live rows whose text is equal so far."""
-        self._arrange()
+        self._seat_branches()
 
-    @property
-    def place_of_row(self) -> torch.Tensor:
-        """Where each row's logits are in the last pass. A finished row gets another's."""
-        return self._tensor(self._prefix_of_row)
+    def prompt_inputs(self) -> dict[str, Any]:
+        """The model's arguments for the first pass."""
+        width = self._unseen.size(1)
+        self._padded_places = self._tensor([places + [0] * (width - len(places)) for places in self._group_places])
+        last_places = self._tensor([path[-1] for path in self._tree.paths])
+        return packed_inputs(self._tree.tokens, self._tree.positions, self) | {"logits_to_keep": last_places}
 
-    def inputs(self, last_tokens: torch.Tensor, live: list[int]) -> dict[str, Any]:
-        """The model's arguments: the prompts at first, and then one token for each distinct live row."""
-        if not self._prompts:
-            paths, width = self._tree.paths, max(self._lengths)
-            self._prompt_places = self._tensor([path + [0] * (width - len(path)) for path in paths])
-            last_places = self._tensor([path[-1] for path in paths])
-            return packed_inputs(self._tree.tokens, self._tree.positions, self) | {"logits_to_keep": last_places}
-        self._keep(live or self._rows[:1])
-        tokens, prefixes, self._prefix_of_row = last_tokens.tolist(), self._prefix_of_row, [0] * len(last_tokens)
-        places: dict[tuple[int, int], int] = {}
-        leaders: dict[int, int] = {}
-        for at, row in enumerate(self._rows):
-            place = self._prefix_of_row[row] = places.setdefault((prefixes[row], tokens[row]), len(places))
-            leaders.setdefault(place, at)
-        self._leaders = self._tensor(list(leaders.values()))
-        self._places = self._tensor([self._prefix_of_row[row] for row in self._rows])
-        rows = [self._rows[at] for at in leaders.values()]
-        positions = self._tensor([self._lengths[self._prompt_of_row[row]] + self._written for row in rows])
+    def step_inputs(self, token_of_row: Mapping[int, int]) -> dict[str, Any]:
+        """The arguments for a later pass, given the token that each unfinished row has just written."""
+        step_of_row = {row: (self.branch_of_row[row], token) for row, token in token_of_row.items()}
+        steps = _in_their_parents_places(list(dict.fromkeys(step_of_row.values())))
+        branches = {step: branch for branch, step in enumerate(steps)}
+        self.branch_of_row = {row: branches[step] for row, step in step_of_row.items()}
+        self._continue_from([parent for parent, _ in steps])
+        positions = [len(self._tree.paths[prompt]) + self._written for prompt in self._prompt_of_branch]
         self._written += 1
-        return packed_inputs(self._tensor([tokens[row] for row in rows]), positions, self)
+        return packed_inputs(self._tensor([token for _, token in steps]), self._tensor(positions), self)
 
     def attend(
-        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
+        self, module: torch.nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
     ) -> torch.Tensor:
         if not self._written:
-            self._prompts[module] = [
-                each[0, :, self._prompt_places].transpose(0, 1).contiguous() for each in (key, value)
-            ]
+            keys, values = (states[0, :, self._padded_places].transpose(0, 1) for states in (key, value))
+            self._prompt_stores[module] = keys.mT.contiguous(), values.contiguous()
             return self._tree.attend(module, query, key, value, **kwargs)
-        query, key, value = (each[0].transpose(0, 1).index_select(0, self._places) for each in (query, key, value))
-        rows, key_heads, width = key.shape
+        query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
+        branches, key_heads, width = key.shape
+        prompt_keys, prompt_values = self._prompt_stores[module]
         # Scores stay in fp32, as inside SDPA: Qwen's are too large for bf16.
         with torch.autocast(self._device.type, enabled=False):
-            queries = query.view(rows, key_heads, -1, width).float() * kwargs["scaling"]
-            output = self._attend_rows(queries, self._prompts[module], self._remember(module, key, value))
-        return output.reshape(rows, -1, width).index_select(0, self._leaders)[None].to(value.dtype)
+            reply_keys, reply_values = self._remember(module, key, value)
+            queries = query.reshape(branches, key_heads, -1, width).float() * kwargs["scaling"]
+            on_prompt = self._by_branch(self._by_group(queries) @ prompt_keys.float()).add_(self._bias)
+            weights = torch.cat([on_prompt, queries @ reply_keys.float().mT], dim=-1).softmax(dim=-1)
+            on_prompt, on_reply = weights.split([prompt_values.size(2), self._written], dim=-1)
+            output = self._by_branch(self._by_group(on_prompt).to(prompt_values.dtype) @ prompt_values)
+            output += on_reply.to(reply_values.dtype) @ reply_values
+        return output.view(1, branches, -1, width).to(value.dtype)
 
-    def _attend_rows(self, queries: torch.Tensor, prompts: list[torch.Tensor], replies: torch.Tensor) -> torch.Tensor:
-        (prompt_keys, prompt_values), (reply_keys, reply_values) = prompts, replies
-        on_prompt = (self._by_group(queries) @ prompt_keys.float().mT).masked_fill_(self._padding, -torch.inf)
-        weights = torch.cat([self._by_row(on_prompt), queries @ reply_keys.float().mT], dim=-1).softmax(dim=-1)
-        on_prompt, on_reply = weights.split([prompt_keys.size(2), self._written], dim=-1)
-        from_prompt = self._by_row(self._by_group(on_prompt).to(prompt_values.dtype) @ prompt_values)
-        return from_prompt + on_reply.to(reply_values.dtype) @ reply_values
-
-    def _remember(self, module: Any, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    def _remember(self, module: torch.nn.Module, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         """Add this step to a layer's store, which grows in blocks so that it is seldom copied."""
-        step = torch.stack([key, value])
-        store = self._replies.get(module)
-        if store is None or store.size(3) < self._written:
-            block = step.new_empty((*step.shape[:3], 16 + self._written // 4, step.size(3)))
-            store = self._replies[module] = block if store is None else torch.cat([store, block], dim=3)
-        store[:, :, :, self._written - 1] = step
-        return store[:, :, :, : self._written]
+        step, earlier = torch.stack([key, value]), self._written - 1
+        store = self._reply_stores.get(module)
+        if store is None or store.size(3) == earlier:
+            # Each live row may yet become a branch.
+            shape = (2, len(self.branch_of_row), key.size(1), earlier + 16 + earlier // 4, key.size(2))
+            grown = self._reply_stores[module] = step.new_empty(shape)
+            if store is not None:
+                grown[:, : len(key), :, :earlier] = store[:, : len(key)]
+            store = grown
+        store[:, : len(key), :, earlier] = step
+        return store[:, : len(key), :, : self._written]
 
-    def _keep(self, rows: list[int]) -> None:
-        if rows == self._rows:
+    def _continue_from(self, parents: list[int]) -> None:
+        if parents == list(range(len(self._prompt_of_branch))):
             return
-        kept, self._rows = self._tensor([*map(self._rows.index, rows)]), rows
-        for module, store in self._replies.items():
-            self._replies[module] = store.index_select(1, kept)
-        groups = sorted({self._prompt_of_row[row] for row in rows})
+        if moved := [branch for branch, parent in enumerate(parents) if branch != parent]:
+            targets, sources = self._tensor(moved), self._tensor([parents[branch] for branch in moved])
+            for store in self._reply_stores.values():
+                store[:, targets] = store[:, sources]
+        self._prompt_of_branch = [self._prompt_of_branch[parent] for parent in parents]
+        groups = sorted({self._group_of_prompt[prompt] for prompt in self._prompt_of_branch})
         if groups != self._groups:
-            kept, self._groups = self._tensor([*map(self._groups.index, groups)]), groups
-            width = max(self._lengths[group] for group in groups)
-            for stores in self._prompts.values():
-                stores[:] = [each[:, :, :width].index_select(0, kept) for each in stores]
-        self._arrange()
+            kept, self._groups = self._tensor([self._groups.index(group) for group in groups]), groups
+            width = max(len(self._group_places[group]) for group in groups)
+            for module, (keys, values) in self._prompt_stores.items():
+                self._prompt_stores[module] = keys[kept, :, :, :width], values[kept, :, :width]
+        self._seat_branches()
 
-    def _arrange(self) -> None:
-        """Seat the rows by prompt, so that one product serves all that read it."""
-        members: dict[int, list[int]] = {group: [] for group in self._groups}
-        for at, row in enumerate(self._rows):
-            members[self._prompt_of_row[row]].append(at)
-        size = self._group_size = max(map(len, members.values()))
-        seats = [at for own in members.values() for at in (own * size)[:size]]
-        self._seats, self._seat_of_row = self._tensor(seats), self._tensor([*map(seats.index, range(len(self._rows)))])
-        lengths = [self._lengths[group] for group in self._groups]
-        self._padding = torch.arange(max(lengths), device=self._device) >= self._tensor(lengths)[:, None, None, None]
+    def _seat_branches(self) -> None:
+        """Give each group equally many seats, so that one product serves all. An empty seat repeats branch 0."""
+        groups = [self._groups.index(self._group_of_prompt[prompt]) for prompt in self._prompt_of_branch]
+        self._seats_per_group = max(Counter(groups).values())
+        branch_of_seat, seat_of_branch = [0] * (len(self._groups) * self._seats_per_group), []
+        taken: Counter[int] = Counter()
+        for branch, group in enumerate(groups):
+            seat_of_branch.append(group * self._seats_per_group + taken[group])
+            branch_of_seat[seat_of_branch[-1]] = branch
+            taken[group] += 1
+        self._branch_of_seat, self._seat_of_branch = self._tensor(branch_of_seat), self._tensor(seat_of_branch)
+        width = max(len(self._group_places[group]) for group in self._groups)
+        self._bias = self._unseen[self._tensor(self._prompt_of_branch), None, None, :width]
 
-    def _by_group(self, by_row: torch.Tensor) -> torch.Tensor:
-        """From (rows, key heads, queries, n) to (groups, key heads, a group's queries, n)."""
-        return by_row.index_select(0, self._seats).unflatten(0, (-1, self._group_size)).transpose(1, 2).flatten(2, 3)
+    def _mask_of_prompts(self) -> torch.Tensor:
+        """For each prompt and each key of its group: 0 if the key is the prompt's own, and else minus infinity."""
+        mask = torch.full((len(self._tree.paths), max(map(len, self._group_places))), -torch.inf, dtype=torch.float32)
+        for prompt, path in enumerate(self._tree.paths):
+            places = torch.tensor(self._group_places[self._group_of_prompt[prompt]])
+            mask[prompt, torch.searchsorted(places, torch.tensor(path))] = 0
+        return mask.to(self._device)
 
-    def _by_row(self, by_group: torch.Tensor) -> torch.Tensor:
-        seated = by_group.unflatten(2, (self._group_size, -1)).transpose(1, 2).flatten(0, 1)
-        return seated.index_select(0, self._seat_of_row)
+    def _by_group(self, by_branch: torch.Tensor) -> torch.Tensor:
+        """From (branches, key heads, queries, n) to (groups, key heads, a group's queries, n)."""
+        seated = by_branch.index_select(0, self._branch_of_seat).unflatten(0, (-1, self._seats_per_group))
+        return seated.transpose(1, 2).flatten(2, 3)
+
+    def _by_branch(self, by_group: torch.Tensor) -> torch.Tensor:
+        seated = by_group.unflatten(2, (self._seats_per_group, -1)).transpose(1, 2).flatten(0, 1)
+        return seated.index_select(0, self._seat_of_branch)
 
     def _tensor(self, values: list[Any]) -> torch.Tensor:
         return torch.tensor(values, device=self._device)
+
+
+def _group(paths: list[list[int]]) -> tuple[list[list[int]], list[int]]:
+    """Each group's places in the tree, and each prompt's group. The paths are those of sorted prompts."""
+    groups: list[set[int]] = []
+    group_of_prompt = []
+    for path in paths:
+        added = len(set(path) - groups[-1]) if groups else len(path)
+        if 2 * added > len(path) or len(groups[-1]) + added > _MOST_KEYS_PER_TOKEN * len(path):
+            groups.append(set())
+        groups[-1].update(path)
+        group_of_prompt.append(len(groups) - 1)
+    return [sorted(places) for places in groups], group_of_prompt
+
+
+def _in_their_parents_places(steps: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Order (parent branch, token) pairs so that as few as possible must be moved in the stores."""
+    staying: dict[int, tuple[int, int]] = {}
+    for step in steps:
+        if step[0] < len(steps):
+            staying.setdefault(step[0], step)
+    moving = (step for step in steps if staying.get(step[0]) != step)
+    return [staying.get(place) or next(moving) for place in range(len(steps))]
