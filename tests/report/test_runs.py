@@ -40,7 +40,7 @@ def test_bad_runs_are_refused_with_their_cause(tmp_path):
         ([], "at least one run"),
         ([tmp_path / "absent"], "does not exist"),
         ([run / "predictions.jsonl"], "is a file"),
-        ([tmp_path / "other"], "no run.json in or under it"),
+        ([tmp_path / "other"], "holds no output of `timehc eval`"),
         ([run, tmp_path], "given twice"),
         ([("x", run), ("x ", empty)], "2 runs are called 'x'"),
         ({" ": run}, "name is empty"),

@@ -1,6 +1,7 @@
-"""From runs to tables, plots and a page."""
+"""From runs to tables, plots and pages."""
 
 from timehc_trl.report.report import Report
 from timehc_trl.report.terminal import print_summary
+from timehc_trl.report.training_page import TrainingReport
 
-__all__ = ["Report", "print_summary"]
+__all__ = ["Report", "TrainingReport", "print_summary"]

@@ -11,6 +11,7 @@ from timehc_trl.report.runs import Run
 from timehc_trl.report.table import Row, Section, Table
 from timehc_trl.task.modes import MALFORMED
 
+DEFAULT_REPLIES = 200
 _CELL_CHARACTERS = 300
 
 

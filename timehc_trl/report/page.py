@@ -1,21 +1,14 @@
 """The report as HTML: one self-contained page, or a fragment for a notebook."""
 
-from base64 import b64encode
 from collections.abc import Sequence
-from hashlib import sha256
-from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from timehc_trl.evaluation.predictions import Prediction
+from timehc_trl.report.drawing import Plot
 from timehc_trl.report.example_replies import shortened
-from timehc_trl.report.plots import Plot
+from timehc_trl.report.rendering import render, render_page
 from timehc_trl.report.runs import Run
-from timehc_trl.report.table import Number, Table
-from timehc_trl.store.terminal import printable
+from timehc_trl.report.table import Table
 from timehc_trl.task.modes import MALFORMED
 from timehc_trl.task.prompts import question_text
 
@@ -25,22 +18,19 @@ _LONGEST_TEXT = 12_000
 def to_page(
     tables: Sequence[Table], cautions: Sequence[str], plots: Sequence[Plot], replies: Sequence[tuple[Run, Prediction]]
 ) -> str:
-    script = (files(__package__) / "templates" / "filter.js").read_text(encoding="utf-8")
-    return _render(
+    return render_page(
         "page.html",
+        "filter.js",
         tables=[table for table in tables if table.key != "replies"],
         cautions=cautions,
         plots=plots,
         cards=[_card(run, prediction) for run, prediction in replies],
-        script=Markup(script),
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        version=version("timehc-trl"),
     )
 
 
 def to_fragment(tables: Sequence[Table], cautions: Sequence[str], plots: Sequence[Plot]) -> str:
     """No script, and styles that reach nothing outside it."""
-    return _render("notebook.html", tables=tables, cautions=cautions, plots=plots)
+    return render("notebook.html", tables=tables, cautions=cautions, plots=plots)
 
 
 def _card(run: Run, prediction: Prediction) -> dict[str, Any]:
@@ -65,16 +55,3 @@ def _card(run: Run, prediction: Prediction) -> dict[str, Any]:
             "Id": example.id,
         },
     }
-
-
-def _render(template: str, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda data: b64encode(data).decode()
-    environment.tests["figure"] = lambda cell: isinstance(cell, Number)
-    return printable(environment.get_template(template).render(values).replace("\r\n", "\n"))

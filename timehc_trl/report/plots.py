@@ -1,16 +1,10 @@
-"""The report's four plots. They are drawn without pyplot, so they need no display and touch no global figure."""
+"""The plots of an evaluation report."""
 
-import io
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import cycle, product
 from math import ceil
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -21,57 +15,24 @@ from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMeth
 
 from timehc_trl.data.sources import display_name
 from timehc_trl.evaluation.scores import Scores, reply_forms
+from timehc_trl.report.drawing import COLOURS, GREY, Plot, short_label, styled
 from timehc_trl.report.runs import Run
-from timehc_trl.store.terminal import one_line
 
 _MOST_PANELS = 12
-_LONGEST_NAME = 28
 _WIDTH = 11.0
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b3f9e", "#8c564b", "#222222")
 _MARKERS = "osD^vP"
 _MODE_COLOURS, _MALFORMED_COLOUR = ("#f0b840", "#3fb39a", "#2d5fa6", "#cc79a7", "#d55e00", "#5b3f9e"), "#c9ccd2"
-_SHORTCUT_FILL, _GREY = "#e2e5ea", "#6b7280"
-_STYLE: Any = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "timehc",
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#9ca3af",
-    "axes.axisbelow": True,
-    "grid.color": "#eceef1",
-    "xtick.color": "#4b5563",
-    "ytick.color": "#4b5563",
-}
-
-
-@dataclass(frozen=True)
-class Plot:
-    key: str
-    title: str
-    caption: str
-    figure: Figure
-
-    @cached_property
-    def svg(self) -> bytes:
-        output = io.BytesIO()
-        with _styled():
-            self.figure.savefig(output, format="svg", metadata={"Date": None, "Creator": None})
-        return output.getvalue()
+_SHORTCUT_FILL = "#e2e5ea"
 
 
 def draw_plots(runs: Sequence[Run]) -> list[Plot]:
     """Those that these runs have the data for. Only the first shows controls."""
     plain = [run for run in runs if not run.control] or list(runs)
     styles = {
-        run: {"color": _COLOURS[at % len(_COLOURS)], "marker": _MARKERS[at % len(_MARKERS)], "markersize": 5}
+        run: {"color": COLOURS[at % len(COLOURS)], "marker": _MARKERS[at % len(_MARKERS)], "markersize": 5}
         for at, run in enumerate(runs)
     }
-    with _styled():
+    with styled():
         plots = [_accuracy(runs, styles), _depth(plain, styles), _modes(plain), _tokens(plain, styles)]
     return [plot for plot in plots if plot]
 
@@ -88,11 +49,11 @@ def _accuracy(runs: Sequence[Run], styles: Styles) -> Plot:
                 continue
             axes.barh(height, scores["shortcut"]["accuracy"], 0.8, color=_SHORTCUT_FILL)
             if scores["chance"] is not None:
-                axes.plot([scores["chance"]] * 2, [height - 0.4, height + 0.4], color=_GREY, linewidth=1)
+                axes.plot([scores["chance"]] * 2, [height - 0.4, height + 0.4], color=GREY, linewidth=1)
             hollow: dict[str, Any] = {"markerfacecolor": "white"} if run.control else {}
             axes.errorbar(scores["accuracy"], height, xerr=_margins([scores]), clip_on=False, **styles[run], **hollow)
         _percent_bars(axes, [run.name for run in runs])
-    chance = Line2D([], [], color=_GREY, marker="|", markersize=10, linestyle="")
+    chance = Line2D([], [], color=GREY, marker="|", markersize=10, linestyle="")
     _legend(figure, [Patch(color=_SHORTCUT_FILL), chance], ["best shortcut", "chance"])
     caption = "Accuracy with its 95% interval. Inside the grey bar, a rule that ignores the story's logic does as well."
     return Plot("accuracy", "Accuracy against shortcuts", caption + left_out, figure)
@@ -113,14 +74,14 @@ def _depth(runs: Sequence[Run], styles: Styles) -> Plot | None:
         for at, (run, by_depth) in enumerate(curves[source].items()):
             depths, scores = np.array(list(by_depth)), list(by_depth.values())
             shortcuts = [each["shortcut"]["accuracy"] for each in scores]
-            axes.plot(depths, shortcuts, color=_GREY, linestyle="--", linewidth=1)
+            axes.plot(depths, shortcuts, color=GREY, linestyle="--", linewidth=1)
             nudge = 0.3 * ((at + 0.5) / len(curves[source]) - 0.5)
             accuracies = [each["accuracy"] for each in scores]
             axes.errorbar(depths + nudge, accuracies, _margins(scores), elinewidth=0.7, clip_on=False, **styles[run])
         axes.set_xticks(sorted({depth for by_depth in curves[source].values() for depth in by_depth}))
         _percent_heights(axes, "depth")
     shown = [run for run in runs if any(run in curves[source] for source in sources)]
-    handles = [*(Line2D([], [], **styles[run]) for run in shown), Line2D([], [], color=_GREY, linestyle="--")]
+    handles = [*(Line2D([], [], **styles[run]) for run in shown), Line2D([], [], color=GREY, linestyle="--")]
     _legend(figure, handles, [*(run.name for run in shown), "best shortcut"])
     caption = "Depth is how many minds a question nests, as in the paper's Figure 3. Bars are 95% intervals."
     return Plot("depth", "Accuracy by depth", caption + left_out, figure)
@@ -171,14 +132,6 @@ def _tokens(runs: Sequence[Run], styles: Styles) -> Plot | None:
     return Plot("tokens", "Accuracy against tokens", caption + left_out, figure)
 
 
-@contextmanager
-def _styled() -> Iterator[None]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        # The SVG keeps text as text, so the browser finds the glyphs that matplotlib's font lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
-
-
 def _sources(runs: Sequence[Run]) -> dict[str, int]:
     return {source: len(rows) for run in runs for source, rows in run.scorer.sources.items()}
 
@@ -198,13 +151,13 @@ def _panels(titles: Sequence[str], panel_height: float) -> tuple[Figure, list[Ax
     for spare in panels[len(titles) :]:
         spare.remove()
     for title, axes in zip(titles, panels, strict=False):
-        axes.set_title(_label(title))
+        axes.set_title(short_label(title))
     return figure, panels[: len(titles)]
 
 
 def _percent_bars(axes: Axes, names: Sequence[str]) -> None:
     axes.set(xlim=(0, 1), xticks=[0, 0.25, 0.5, 0.75, 1], ylim=(len(names) - 0.4, -0.6))
-    axes.set_yticks(range(len(names)), [_label(name) for name in names])
+    axes.set_yticks(range(len(names)), [short_label(name) for name in names])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.tick_params(axis="y", length=0, pad=6)
     axes.grid(axis="x")
@@ -217,7 +170,7 @@ def _percent_heights(axes: Axes, xlabel: str) -> None:
 
 
 def _legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
-    labels = [_label(name) for name in names]
+    labels = [short_label(name) for name in names]
     columns = max(1, int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, labels)))))
     figure.set_figheight(figure.get_figheight() + 0.2 * (ceil(len(labels) / columns) - 1))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
@@ -225,9 +178,3 @@ def _legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> 
 
 def _margins(scores: Sequence[Scores]) -> np.ndarray:
     return np.abs([np.subtract(each["interval"], each["accuracy"]) for each in scores]).T
-
-
-def _label(name: str) -> str:
-    """Both ends of a long name, since runs tend to differ at one of them."""
-    line, half = one_line(name), _LONGEST_NAME // 2
-    return line if len(line) <= _LONGEST_NAME else f"{line[: half - 1]}…{line[-half:]}"

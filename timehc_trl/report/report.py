@@ -8,36 +8,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.text import Text
 
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.ranges import check_ranges, one_of
 from timehc_trl.report import summary_tables
 from timehc_trl.report.difference_tables import difference_table, gap_table
-from timehc_trl.report.example_replies import choose_replies, reply_table
+from timehc_trl.report.example_replies import DEFAULT_REPLIES, choose_replies, reply_table
+from timehc_trl.report.folders import Folder, report_paths
 from timehc_trl.report.forced_table import forced_table
 from timehc_trl.report.paper_tables import LAYOUTS, paper_table
 from timehc_trl.report.provenance import find_cautions, run_table
-from timehc_trl.report.runs import Folder, Run, Sources, choose_comparisons, load_runs, on_common_items
+from timehc_trl.report.runs import Run, Sources, choose_comparisons, load_runs, on_common_items
 from timehc_trl.report.seed_table import depth_mode_table, seed_table
 from timehc_trl.report.table import Table
-from timehc_trl.report.terminal import MOST_TYPES, print_table
+from timehc_trl.report.terminal import MOST_TYPES, print_cautions, print_table
 from timehc_trl.report.text_formats import to_csv, to_latex, to_markdown
-from timehc_trl.store.terminal import one_line
 from timehc_trl.store.writing import whole_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from timehc_trl.report.plots import Plot
+    from timehc_trl.report.drawing import Plot
 
 FILES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
 _BY_SOURCE = ("sources", "question_types", "strict")
 _MAIN_TABLES = ("runs", *(layout.key for layout in LAYOUTS), *_BY_SOURCE, "differences", "controls", "pairs", "scaling")
 _TERMINAL_TABLES = (*_MAIN_TABLES, "forced", "seeds", "outcomes")
 TABLES = (*_TERMINAL_TABLES, "modes", "depths", "depth_modes", "tasks", "replies")
-DEFAULT_REPLIES = 200
 
 _TEXT_FORMATS = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
 
@@ -79,11 +77,11 @@ class Report:
         published: bool = False,
         common_items: bool = False,
         tables: str | Sequence[str] | None = None,
+        by: str | Sequence[str] = (),
         replies: int = DEFAULT_REPLIES,
     ) -> None:
         self._wanted = [tables] if isinstance(tables, str) else tables
-        if unknown := [key for key in self._wanted or () if key not in TABLES]:
-            raise InputError(f"there is no table {unknown[0]!r}; the tables are {', '.join(TABLES)}")
+        check_tables(self._wanted or ())
         check_ranges(replies=replies)
         loaded = load_runs(runs)
         if not (started := [run for run in loaded if run.finished]):
@@ -145,8 +143,7 @@ class Report:
                 table = summary_tables.question_type_table(self.summaries, MOST_TYPES)
             if self._wanted or key in _TERMINAL_TABLES:
                 print_table(table, console)
-        for caution in self.cautions:
-            console.print(Text.assemble(("Caution: ", "bold yellow"), one_line(caution)))
+        print_cautions(self.cautions, console)
 
     def render(self, format: str) -> str:
         """The report as "html", "markdown", "csv" or "latex"."""
@@ -159,7 +156,8 @@ class Report:
 
     def save(self, output_dir: Folder, *, overwrite: bool = False) -> list[Path]:
         """Write report.html, .md, .csv and .tex. If one is already there, write none, unless `overwrite` is set."""
-        texts = {path: self.render(format) for format, path in report_paths(output_dir, overwrite).items()}
+        paths = report_paths(output_dir, FILES.values(), overwrite)
+        texts = {path: self.render(format) for format, path in zip(FILES, paths, strict=True)}
         for path, text in texts.items():
             with whole_file(path) as file:
                 file.write(text)
@@ -188,12 +186,6 @@ class Report:
         return draw_plots(self._runs)
 
 
-def report_paths(output_dir: Folder, overwrite: bool) -> dict[str, Path]:
-    """Where each format goes, once it is known that nothing there would be lost."""
-    folder = Path(output_dir).expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; the report needs a folder")
-    paths = {format: folder / name for format, name in FILES.items()}
-    if not overwrite and (taken := [path.name for path in paths.values() if path.exists()]):
-        raise InputError(f"{folder} already has {', '.join(taken)}; choose another folder, or pass --overwrite")
-    return paths
+def check_tables(keys: Sequence[str]) -> None:
+    if unknown := [key for key in keys if key not in TABLES]:
+        raise InputError(f"there is no table {unknown[0]!r}; the tables are {', '.join(TABLES)}")

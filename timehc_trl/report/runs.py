@@ -1,6 +1,5 @@
 """The runs of a report: finding them, naming them, and telling which belongs with which."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -13,9 +12,9 @@ from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import SETTINGS_FILE, Prediction, RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.run_folder import Evaluation
 from timehc_trl.evaluation.scores import Scorer
+from timehc_trl.report.folders import Folder, named_runs
 from timehc_trl.store.terminal import one_line
 
-Folder = str | PathLike[str]
 Source = Folder | Evaluation | Sequence[Prediction]
 Sources = Folder | Iterable[Folder | tuple[str, Source]] | Mapping[str, Source]
 
@@ -53,20 +52,12 @@ class Run:
 
 def load_runs(sources: Sources) -> list[Run]:
     """Read runs in the order given. A folder that is not itself a run stands for every run under it."""
-    given = [sources] if isinstance(sources, str | PathLike) else sources
-    entries: list[tuple[str | None, Source]] = []
-    for entry in given.items() if isinstance(given, Mapping) else given:
-        if not isinstance(entry, str | PathLike | tuple):
-            raise InputError("give runs that are not folders a name each: Report({'before': ..., 'after': ...})")
-        name, source = entry if isinstance(entry, tuple) else (None, entry)
-        if not isinstance(source, str | PathLike):
-            entries.append((name, source))
-            continue
-        for folder in _runs_under(root := Path(source)):
-            entries.append((name if name is None or folder == root else f"{name}/{folder.relative_to(root)}", folder))
-    if not entries:
-        raise InputError("a report needs at least one run")
-    return [_read(name, source) for name, (_, source) in zip(_names(entries), entries, strict=True)]
+    named: dict[str, Source] = named_runs(sources, is_evaluation, "output of `timehc eval`")
+    return [_read(name, source) for name, source in named.items()]
+
+
+def is_evaluation(folder: Path) -> bool:
+    return (folder / SETTINGS_FILE).exists()
 
 
 def on_common_items(runs: Sequence[Run]) -> list[Run]:
@@ -162,44 +153,6 @@ def _named(name: str, runs: Sequence[Run], role: str) -> Run:
 
 def _weights(settings: RunSettings) -> object:
     return settings.model_fingerprint or (settings.model_name_or_path, settings.base_url)
-
-
-def _runs_under(root: Path) -> list[Path]:
-    if not root.is_dir():
-        problem = "is a file; give the folder that `timehc eval` wrote" if root.exists() else "does not exist"
-        raise InputError(f"{root} {problem}")
-    if (root / SETTINGS_FILE).exists():
-        return [root]
-    if folders := sorted(file.parent for file in root.rglob(SETTINGS_FILE)):
-        return folders
-    raise InputError(f"{root} holds no output of `timehc eval`: there is no {SETTINGS_FILE} in or under it")
-
-
-def _names(entries: Sequence[tuple[str | None, Source]]) -> list[str]:
-    """An unnamed folder is called by the shortest end of its path that no other run shares."""
-    folders = {at: source for at, (_, source) in enumerate(entries) if isinstance(source, Path)}
-    for folder, count in Counter(folder.resolve() for folder in folders.values()).items():
-        if count > 1:
-            raise InputError(f"the run in {folder} is given twice")
-    names = {at: one_line(name) for at, (name, _) in enumerate(entries) if name is not None}
-    taken = set(names.values())
-    # Not resolved, since a link's own name is the one that the user knows.
-    parts = {at: _absolute(folder).parts for at, folder in folders.items() if at not in names}
-    for at, own in parts.items():
-        ends = (own[-length:] for length in range(1, len(own) + 1))
-        distinct = (end for end in ends if sum(other[-len(end) :] == end for other in parts.values()) == 1)
-        spelled = (one_line(Path(*end).as_posix()) for end in distinct)
-        names[at] = next((name for name in spelled if name and name not in taken), one_line(str(folders[at])))
-    for name, count in Counter(names.values()).items():
-        if not name:
-            raise InputError("a run's name is empty")
-        if count > 1:
-            raise InputError(f"{count} runs are called {name!r}; give each its own name, as in NAME=FOLDER")
-    return [names[at] for at in range(len(entries))]
-
-
-def _absolute(folder: Path) -> Path:
-    return folder.resolve() if ".." in folder.parts else folder.absolute()
 
 
 def _read(name: str, source: Source) -> Run:

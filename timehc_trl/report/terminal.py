@@ -1,6 +1,6 @@
 """Tables in the terminal. Every string goes through `Text`, so rich reads no markup in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -61,6 +61,11 @@ def print_table(table: Table, console: Console | None = None) -> None:
     if table.note:
         console.print(Text(one_line(table.note), "dim"))
     console.print()
+
+
+def print_cautions(cautions: Iterable[str], console: Console | None = None) -> None:
+    for caution in cautions:
+        (console or Console()).print(Text.assemble(("Caution: ", "bold yellow"), one_line(caution)))
 
 
 def _print_heading(table: Table, grid: RichTable, columns: range, console: Console) -> None:

@@ -11,6 +11,8 @@ function applyFilters() {
   filters.querySelector("output").value = `${cards.filter((card) => !card.hidden).length} of ${cards.length}`;
 }
 
-filters.addEventListener("input", applyFilters);
-filters.hidden = false;
-applyFilters();
+if (filters) {
+  filters.addEventListener("input", applyFilters);
+  filters.hidden = false;
+  applyFilters();
+}
