@@ -51,6 +51,10 @@ QUOTAS = {
     # Outside the paper. These are whole, so that no strict pair is parted.
     "bigtom": Quota(test=(Slice(1200),)),
     "emobench": Quota(test=(Slice(200, task="application"), Slice(400, task="understanding"))),
+    "hitom_fresh": Quota(test=tuple(Slice(120, depth=depth) for depth in range(5))),
+    "hitom_hard": Quota(validation=33, test=(Slice(120, depth=3), Slice(120, depth=4))),
+    "tomi_reworded": Quota(test=(Slice(200),)),
+    "hitom_reworded": Quota(test=tuple(Slice(40, depth=depth) for depth in range(5))),
 }
 
 
@@ -61,12 +65,16 @@ class Draw:
     splits: dict[str, list[Example]]
     dropped: dict[str, list[str]]
     shortfalls: list[str]
+    pools: dict[str, list[Example]]
+    """All the rows that each split was sampled from."""
 
 
 def draw(rows: Rows, quota: Quota, *, seed: int, by_story: bool, full: bool, test_only: bool) -> Draw:
     """`full` and `test_only` leave the other choices alone, so scores stay comparable across them."""
     dropped = defaultdict(list, {reason: list(ids) for reason, ids in rows.dropped.items() if ids})
     pools = {name: _without_repeats(rows.pools.get(name, []), dropped) for name in ("test", "validation", "train")}
+    for name in ("validation", "train"):
+        pools[name] = [example for example in pools[name] if example.id not in rows.unfit]
     everything = pools["train"]
     for name, share in quota.set_aside.items():
         pools[name], pools["train"] = _set_aside(pools["train"], round(share * len(everything)), seed, by_story)
@@ -91,7 +99,7 @@ def draw(rows: Rows, quota: Quota, *, seed: int, by_story: bool, full: bool, tes
         "validation": sample(pools["validation"], 0 if test_only else quota.validation, "validation"),
         "test": test,
     }
-    return Draw(splits, {reason: sorted(ids) for reason, ids in sorted(dropped.items())}, shortfalls)
+    return Draw(splits, {reason: sorted(ids) for reason, ids in sorted(dropped.items())}, shortfalls, pools)
 
 
 def in_seeded_order(examples: Iterable[Example], seed: str) -> list[Example]:
@@ -108,8 +116,8 @@ def _grouped(examples: Iterable[Example], key: Callable[[Example], object]) -> l
 
 def _without_repeats(pool: list[Example], dropped: dict[str, list[str]]) -> list[Example]:
     kept = []
-    for copies in _grouped(pool, lambda each: (tuple(each.story), each.question, tuple(sorted(each.choices)))):
-        first, *others = sorted(copies, key=lambda each: (each.id, each.task, each.question_type))
+    for copies in _grouped(pool, lambda row: (tuple(row.story), row.question, tuple(sorted(row.choices)))):
+        first, *others = sorted(copies, key=lambda row: (row.id, row.task, row.question_type))
         if any(other.answer != first.answer for other in others):
             dropped["the same question is published with different labels"] += [copy.id for copy in copies]
             continue

@@ -9,6 +9,8 @@ from timehc_trl.data.download import PublishedFile
 from timehc_trl.data.identity import fingerprint, story_fingerprint
 from timehc_trl.task.example import Example
 
+CONTRADICTED = "the story contradicts the label"
+
 
 @dataclass
 class Rows:
@@ -17,6 +19,8 @@ class Rows:
     pools: dict[str, list[Example]]
     dropped: dict[str, list[str]] = field(default_factory=dict)
     """Ids by reason."""
+    unfit: set[str] = field(default_factory=set)
+    """The dropped rows that are still in `pools`. They may be tested on, and never trained or validated on."""
 
     def all(self) -> list[Example]:
         return [example for pool in self.pools.values() for example in pool]
@@ -28,7 +32,9 @@ class Benchmark:
     read: Callable[[Mapping[str, Path]], Rows]
     """Takes each file's place on disk, by its `PublishedFile.path`."""
     row_counts: tuple[int, ...]
-    """How many rows `read` gives for each release that we know."""
+    """How many rows `read` gives for each release that we know. Empty for a set that we make."""
+    folder: str = ""
+    """The source whose folder holds the files, if it is not this one's own."""
 
 
 def benchmark_example(

@@ -10,7 +10,9 @@ from timehc_trl.data.benchmarks import (
     emobench,
     exploretom,
     hitom,
+    hitom_hard,
     opentom,
+    reworded,
     simpletom,
     socialiqa,
     tomato,
@@ -21,6 +23,7 @@ from timehc_trl.data.benchmarks.benchmark import Rows
 from timehc_trl.data.download import cache_folder, download, find
 from timehc_trl.data.identity import file_hash
 from timehc_trl.data.sources import SOURCES
+from timehc_trl.data.tracking.script import Untrackable
 from timehc_trl.errors import InputError
 
 BENCHMARKS = {
@@ -34,6 +37,10 @@ BENCHMARKS = {
     "tomato": tomato.BENCHMARK,
     "bigtom": bigtom.BENCHMARK,
     "emobench": emobench.BENCHMARK,
+    "hitom_fresh": hitom.FRESH,
+    "hitom_hard": hitom_hard.BENCHMARK,
+    "tomi_reworded": reworded.TOMI,
+    "hitom_reworded": reworded.HITOM,
 }
 
 
@@ -46,16 +53,20 @@ class Release:
     warnings: list[str]
 
 
+def benchmark_folder(name: str, data_dir: Path | None) -> Path:
+    return (data_dir or cache_folder()) / (BENCHMARKS[name].folder or name)
+
+
 def read_benchmark(name: str, data_dir: Path | None = None) -> Release:
     """Without `data_dir` the files are downloaded, and must be a known release. A user's own only draw a warning."""
     benchmark, title = BENCHMARKS[name], SOURCES[name].display_name
-    folder = (data_dir or cache_folder()) / name
+    folder = benchmark_folder(name, data_dir)
     paths = {file.path: (find if data_dir else download)(file, folder) for file in benchmark.files}
     remedy = f"delete {folder} to download it again" if data_dir is None else f"fetch it again from {SOURCES[name].url}"
     try:
         rows = benchmark.read(paths)
         hashes = _hashes(list(paths.values()), folder)
-    except (LookupError, ValueError, TypeError, AttributeError, OSError, BadZipFile, csv.Error) as error:
+    except (LookupError, ValueError, TypeError, AttributeError, OSError, BadZipFile, csv.Error, Untrackable) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise InputError(f"{title} in {folder} is not as published ({cause}); {remedy}") from error
 
@@ -64,7 +75,7 @@ def read_benchmark(name: str, data_dir: Path | None = None) -> Release:
         for file in benchmark.files
         if file.sha256 and hashes.get(file.path, file.sha256) != file.sha256
     ]
-    if (count := len(rows.all())) not in benchmark.row_counts:
+    if benchmark.row_counts and (count := len(rows.all())) not in benchmark.row_counts:
         problem = f"{title} has {count:,} rows where {benchmark.row_counts[0]:,} were published"
         if data_dir is None:
             raise InputError(f"{problem}; {remedy}, or accept it with --data_dir {folder.parent}")

@@ -3,10 +3,13 @@
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from timehc_trl.data.benchmarks.benchmark import Benchmark, Rows, benchmark_example
+from timehc_trl.data.benchmarks.benchmark import CONTRADICTED, Benchmark, Rows, benchmark_example
 from timehc_trl.data.download import GITHUB, PublishedFile
+from timehc_trl.data.tracking.reading import tracked
+from timehc_trl.data.tracking.script import Untrackable
 from timehc_trl.task.example import Example
 
 _FOLDER = "tomi_balanced_story_types"
@@ -28,7 +31,13 @@ def read(paths: Mapping[str, Path]) -> Rows:
     for pool, name in _POOLS.items():
         text, trace = ((folder / f"fb_all_{name}.{ending}").read_text(encoding="utf-8") for ending in ("txt", "trace"))
         pools[pool] = [_example(*item, line) for item, line in zip(_items(text), trace.split(), strict=True)]
-    return Rows(pools)
+    # A model must not learn the faults of the published labels, nor be chosen for them. The test keeps its own.
+    faulty = {example.id for pool in ("train", "validation") for example in pools[pool] if _is_faulty(example)}
+    return Rows(pools, dropped={CONTRADICTED: sorted(faulty)}, unfit=faulty)
+
+
+def _is_faulty(example: Example) -> bool:
+    return example.tracker_answer not in ("", example.answer)
 
 
 def _items(text: str) -> Iterator[tuple[list[str], str, str]]:
@@ -45,7 +54,7 @@ def _items(text: str) -> Iterator[tuple[list[str], str, str]]:
 
 def _example(story: list[str], question: str, answer: str, trace: str) -> Example:
     *_, question_type, story_type = trace.split(",")
-    return benchmark_example(
+    example = benchmark_example(
         "tomi",
         story=story,
         question=question,
@@ -55,6 +64,10 @@ def _example(story: list[str], question: str, answer: str, trace: str) -> Exampl
         question_type=re.sub(r"_\d", "", question_type),  # The digit only says which agent is asked about.
         candidates=list(dict.fromkeys(_CONTAINER.findall("\n".join(story)))),
     )
+    try:
+        return replace(example, tracker_answer=tracked(example).tracker_answer)
+    except Untrackable:
+        return example
 
 
 BENCHMARK = Benchmark([_ARCHIVE], read, row_counts=(17_982,))

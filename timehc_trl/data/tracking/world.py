@@ -1,4 +1,4 @@
-"""The belief tracker: which events can happen, who learns of each, and what nested minds then believe.
+"""The rules of our generated stories: which events can happen, and who learns of each.
 
 People, rooms, objects and containers are numbers here. `wording` names them, and states these rules for the prompt.
 """
@@ -6,6 +6,8 @@ People, rooms, objects and containers are numbers here. `wording` names them, an
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
+
+from timehc_trl.data.tracking.beliefs import Beliefs, News
 
 Action = Literal["gather", "enter", "leave", "place", "move", "watched_move", "tell", "announce", "distract"]
 Minds = tuple[int, ...]
@@ -24,11 +26,6 @@ class Event(NamedTuple):
     container: int = ABSENT
 
 
-# An object's place, seen or claimed: (container, audience, secret watcher, speaker).
-# The audience got the news, and each of them knows that the others did.
-_News = tuple[int, frozenset[int], int, int]
-
-
 class World:
     """It starts with everyone in room 0, as a "gather" event would leave it."""
 
@@ -36,19 +33,11 @@ class World:
         self.room_of = [0] * people
         self.place_of: dict[int, int] = {}
         self.people_in: dict[int, frozenset[int]] = defaultdict(frozenset, {0: frozenset(range(people))})
-        self._news: dict[int, list[_News]] = {}
+        self._beliefs: Beliefs[int] = Beliefs()
 
     def belief(self, item: int, minds: Minds = ()) -> int | None:
         """The container that `minds` put the object in, or None if they never learned of it together."""
-        if not minds:
-            return self.place_of.get(item)
-        for container, audience, watcher, speaker in reversed(self._news.get(item, ())):
-            if minds == (speaker,):
-                continue
-            # Nobody knows of the watcher, so the news reaches that mind only where it is outermost.
-            if audience.issuperset(minds[1:] if minds[0] == watcher else minds):
-                return container
-        return None
+        return self._beliefs.belief(item, minds)
 
     def happen(self, event: Event) -> bool:
         """Let `event` happen. If it cannot, return False and change nothing."""
@@ -58,7 +47,7 @@ class World:
                 present = self.people_in[room]
                 if person not in present or other in present or self.place_of.get(item) in (None, container):
                     return False
-                self.show(item, container, room, watcher=other)
+                self._show(item, container, room, watcher=other)
             case "enter" | "leave":
                 if (self.room_of[person] == room) == (action == "enter"):
                     return False
@@ -66,12 +55,12 @@ class World:
             case "place":
                 if item in self.place_of:
                     return False
-                self.show(item, container, room)
+                self._show(item, container, room)
             case "tell" | "announce":
                 audience = self.audience(event)
                 if len(audience) < 2 or self.belief(item, (person,)) is None:
                     return False
-                self._news[item].append((container, audience, ABSENT, person))
+                self._beliefs.add(item, News(container, audience, speaker=person))
             case "distract":
                 return item in self.place_of
         return True
@@ -81,10 +70,10 @@ class World:
         private = talk.action == "tell"
         return frozenset((talk.person, talk.other)) if private else self.people_in[self.room_of[talk.person]]
 
-    def show(self, item: int, container: int, room: int, watcher: int = ABSENT) -> None:
+    def _show(self, item: int, container: int, room: int, watcher: int = ABSENT) -> None:
         """Put the object in `container` before the eyes of everyone in `room`."""
         self.place_of[item] = container
-        self._news.setdefault(item, []).append((container, self.people_in[room], watcher, ABSENT))
+        self._beliefs.add(item, News(container, self.people_in[room], watcher))
 
     def _go(self, person: int, room: int) -> None:
         left, self.room_of[person] = self.room_of[person], room
