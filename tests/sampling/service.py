@@ -5,10 +5,12 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+KEEP_ALIVE = (200, None)
+
 
 def reply(content, finish_reason="stop", tokens=7, **message):
     choice = {"index": 0, "finish_reason": finish_reason, "message": {"content": content, **message}}
-    usage = None if tokens is None else {"prompt_tokens": 1, "completion_tokens": tokens, "total_tokens": tokens + 1}
+    usage = None if tokens is None else {"prompt_tokens": 1, "completion_tokens": tokens, "total_tokens": tokens}
     return 200, {"model": "served-model", "choices": [choice], "usage": usage}
 
 
@@ -18,14 +20,33 @@ def error(status, message, param=None):
 
 @contextmanager
 def serving(respond, retry_after=True):
-    """Answer each request's JSON body with `respond(body)`. The server has `url`, and keeps `bodies` and `keys`."""
+    """Answer each request's JSON body with `respond(body)`, or with newlines for ever if that gives `KEEP_ALIVE`.
+
+    The server has `url`, keeps `bodies`, `keys` and `headers`, and lists its `roots` by name as `vllm serve` does.
+    """
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.headers.append(dict(self.headers))
+            self.answer(200, {"data": [{"id": name, "root": root} for name, root in server.roots.items()]})
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.bodies.append(body)
             server.keys.append(self.headers["Authorization"])
-            status, content = respond(body)
+            server.headers.append(dict(self.headers))
+            self.answer(*respond(body))
+
+        def keep_alive(self):
+            self.send_response(200)
+            self.end_headers()
+            while True:
+                self.wfile.write(b"\n")
+                threading.Event().wait(0.02)
+
+        def answer(self, status, content):
+            if (status, content) == KEEP_ALIVE:
+                self.keep_alive()
             is_page = isinstance(content, str)
             payload = (content if is_page else json.dumps(content)).encode()
             self.send_response(status)
@@ -47,6 +68,7 @@ def serving(respond, retry_after=True):
 
     with Server(("127.0.0.1", 0), Handler) as server:
         server.url, server.bodies, server.keys = f"http://127.0.0.1:{server.server_port}/v1", [], []
+        server.headers, server.roots = [], {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -1,14 +1,16 @@
+import itertools
 import random
 import threading
 import time
 
 import pytest
 
-from tests.sampling.service import error, reply, serving
+from tests.sampling.service import KEEP_ALIVE, error, reply, serving
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.backends import load_sampler
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Failure, Request, SamplingSettings
+from timehc_trl.sampling.service_connection import owns_openai_variables
 
 SETTINGS = SamplingSettings(max_new_tokens=50, temperature=0.6, top_p=0.9)
 
@@ -29,9 +31,10 @@ def slept(monkeypatch):
 
 def ask(server, count=1, n=1, **options):
     sampler = load_sampler(ModelSettings("some-model", base_url=server.url, **options))
-    requests = [Request(str(at), [{"role": "user", "content": f"q{at}"}], n=n) for at in range(count)]
+    requests = [Request(str(index), [{"role": "user", "content": f"q{index}"}], n=n) for index in range(count)]
+    sampler.prepare(requests, SETTINGS)
     results = dict(sampler.sample(requests, SETTINGS))
-    return [results[at] for at in range(count)], sampler.describe()
+    return [results[index] for index in range(count)], sampler.describe()
 
 
 def test_every_sampling_value_is_sent():
@@ -56,8 +59,8 @@ def test_every_sampling_value_is_sent():
 def test_votes_need_no_n_and_come_back_in_the_order_of_their_seeds():
     with serving(lambda body: error(400, "no n") if "n" in body else reply(str(body["seed"]))) as server:
         results, _ = ask(server, count=2, n=4)
-    for at, votes in enumerate(results):
-        assert [vote.text for vote in votes] == [str(SETTINGS.seed_for(str(at), k)) for k in range(4)]
+    for index, votes in enumerate(results):
+        assert [vote.text for vote in votes] == [str(SETTINGS.seed_for(str(index), k)) for k in range(4)]
     assert len({body["seed"] for body in server.bodies}) == 8
 
 
@@ -73,7 +76,7 @@ def test_a_reasoning_service_that_refuses_most_parameters(caplog):
     with serving(respond) as server:
         results, used = ask(server, count=3, concurrency=1)
     assert [result[0].text for result in results] == ["fine"] * 3
-    assert len(server.bodies) == 6 + 3, "what was refused once is not sent again"
+    assert len(server.bodies) == 1 + 6 + 2 + 3, "a refusal, six more and a success for a harmless question, a check"
     assert server.bodies[-1]["max_completion_tokens"] == 50
     assert {"temperature", "top_p"} <= set(used["refused_parameters"])
     assert caplog.text.count("refuses temperature=0.6") == 1
@@ -159,7 +162,7 @@ def test_a_fault_that_every_row_meets_stops_the_run_early_and_is_quoted(response
 
 @pytest.mark.parametrize("refusal", [error(403, "Your input was flagged"), error(400, "Content Exists Risk")])
 def test_a_run_of_refused_prompts_does_not_keep_the_rest_from_being_asked(refusal):
-    flagged = {f"q{at}" for at in range(25)}
+    flagged = {f"q{index}" for index in range(25)}
     with serving(lambda body: refusal if body["messages"][0]["content"] in flagged else reply("fine")) as server:
         results, _ = ask(server, count=27, concurrency=1)
     assert [isinstance(result, Failure) for result in results] == [True] * 25 + [False] * 2
@@ -199,17 +202,17 @@ def test_a_broken_200_is_asked_again_and_never_scored(broken):
 
 def test_a_limit_per_minute_is_waited_out(slept):
     def respond(body):
-        return reply("at last") if sum(slept) >= 60 else error(429, "3 requests per minute")
+        return reply("at last") if 60 in slept else error(429, "3 requests per minute")
 
     with serving(respond, retry_after=False) as server:
         assert ask(server, count=12, concurrency=1)[0] == [[Completion("at last", 7)]] * 12
 
 
-def test_an_empty_account_is_not_waited_for(slept):
+def test_an_empty_account_is_not_waited_for():
     spent = (429, {"error": {"message": "You exceeded your current quota", "code": "insufficient_quota"}})
     with serving(lambda body: spent) as server, pytest.raises(InputError, match="exceeded your current quota"):
         ask(server)
-    assert sum(slept) < 60
+    assert len(server.bodies) == 1
 
 
 @pytest.mark.parametrize(
@@ -297,3 +300,107 @@ def test_a_missing_key_is_named_but_a_pasted_one_is_not():
             ask(server, api_key_env="made-up-key")
     assert "made-up-key" not in str(caught.value)
     assert not server.bodies
+
+
+OPENAI_VARIABLES = {
+    "OPENAI_API_KEY": "made-up-key",
+    "OPENAI_ADMIN_KEY": "made-up-admin-key",
+    "OPENAI_ORG_ID": "made-up-organisation",
+    "OPENAI_PROJECT_ID": "made-up-project",
+    "OPENAI_CUSTOM_HEADERS": "X-Gateway-Key: made-up-gateway-key",
+}
+
+
+@pytest.fixture
+def openai_account(monkeypatch):
+    for name, value in OPENAI_VARIABLES.items():
+        monkeypatch.setenv(name, value)
+
+
+def test_nothing_of_an_openai_account_goes_to_another_service(openai_account):
+    with serving(lambda body: error(401, "who are you?")) as server, pytest.raises(InputError, match="No key was sent"):
+        ask(server)
+    assert len(server.headers) == 2
+    assert "made-up" not in str(server.headers)
+
+
+def test_a_named_key_goes_alone(openai_account):
+    with serving(lambda body: reply("ok")) as server:
+        ask(server, api_key_env="OPENAI_API_KEY")
+    assert {value for headers in server.headers for value in headers.values() if "made-up" in value} == {
+        "Bearer made-up-key"
+    }
+
+
+def test_the_variables_belong_to_the_service_that_openai_base_url_names(openai_account, monkeypatch):
+    with serving(lambda body: reply("ok")) as own, serving(lambda body: reply("ok")) as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", own.url)
+        ask(own)
+        ask(other)
+    assert (own.keys, other.keys) == (["Bearer made-up-key"], [None])
+    assert "made-up-project" in str(own.headers)
+    assert not owns_openai_variables("https://api.openai.com/v1")
+
+
+@pytest.mark.parametrize(
+    ("url", "is_openai"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://eu.api.openai.com/v1", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.example.invalid/v1", False),
+    ],
+)
+def test_which_addresses_are_openais(url, is_openai):
+    assert owns_openai_variables(url) == is_openai
+
+
+@pytest.mark.parametrize("unlucky", [{0}, {0, 1}, {3}, {3, 4}])
+def test_an_unrelated_400_never_changes_the_parameters(unlucky):
+    numbers = itertools.count()
+    with serving(lambda body: error(400, "try again") if next(numbers) in unlucky else reply("fine")) as server:
+        _, used = ask(server, count=8, concurrency=1)
+    assert used["refused_parameters"] == []
+    assert all("repetition_penalty" in body for body in server.bodies if body["messages"][0]["content"][0] == "q")
+
+
+def test_the_timeout_fires_while_the_service_sends_newlines():
+    with serving(lambda body: KEEP_ALIVE) as server:
+        [failure], _ = ask(server, timeout=0.5, max_retries=1)
+    assert isinstance(failure, Failure)
+    assert len(server.bodies) == 2
+
+
+@pytest.mark.parametrize("trouble", [error(429, "slow down"), error(500, "broken"), (200, {"choices": []})])
+def test_a_request_is_retried_max_retries_times_in_all(trouble):
+    with serving(lambda body: trouble) as server:
+        ask(server, max_retries=2)
+    assert len(server.bodies) == 3
+
+
+@pytest.mark.parametrize("count", ["7", 7.5, -1, True, [7], 10**400, float("nan")], ids=lambda count: str(count)[:5])
+def test_an_odd_token_count_is_unknown(count):
+    with serving(lambda body: reply("a", None, tokens=count)) as server:
+        assert ask(server)[0] == [[Completion("a", None)]]
+
+
+@pytest.mark.parametrize("status", [200, 403])
+def test_a_services_error_stays_text(status):
+    with serving(lambda body: (status, "\x1b[2J\x1b]0;title\x07 gone\r\n")) as server:
+        [failure], _ = ask(server, max_retries=0)
+    assert "gone" in failure.message
+    assert failure.message.isprintable()
+
+
+def test_a_second_model_behind_the_name_stops_the_run():
+    names = iter(["first", "first", "second"])
+    with (
+        serving(lambda body: (200, reply("a")[1] | {"model": next(names)})) as server,
+        pytest.raises(InputError, match="as 'first' and then as 'second'"),
+    ):
+        ask(server, count=3, concurrency=1)
+
+
+def test_extra_body_cannot_swap_the_model():
+    with pytest.raises(InputError, match="cannot set 'model'"):
+        ModelSettings("some-model", backend="openai", extra_body={"model": "another"})

@@ -1,6 +1,7 @@
 """Which model to sample from, and through which backend."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -8,10 +9,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from timehc_trl.errors import InputError
-from timehc_trl.ranges import check_keywords, check_ranges
+from timehc_trl.ranges import check_keywords, check_ranges, one_of
 
 BACKENDS = ("transformers", "vllm", "openai")
 DTYPES = ("auto", "float32", "bfloat16", "float16")
+NOT_FOR_SERVICES = ("opentom",)
+"""The benchmarks whose terms bar any service that trains on its input."""
+
+# With these in `extra_body`, the record would name another model or prompt, or the reply could not be read.
+_NOT_EXTRA = ("model", "messages", "n", "stream")
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,14 @@ class ModelSettings:
     tensor_parallel_size: int = 1
     gpu_memory_utilization: float = 0.9
     base_url: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
+    api_key_env: str | None = None
+    """None sends OPENAI_API_KEY to its own service, and no key to any other."""
     concurrency: int = 16
     max_retries: int = 5
     timeout: float = 600.0
     extra_body: dict[str, Any] = field(default_factory=dict)
+    allow_sources: Sequence[str] = ()
+    """Those of `NOT_FOR_SERVICES` that this service may be sent, since it does not train on its input."""
 
     def __post_init__(self) -> None:
         if not self.model_name_or_path.strip():
@@ -44,6 +53,15 @@ class ModelSettings:
             raise InputError(f"base_url and extra_body are for the openai backend, not {self.backend}")
         if self.base_url is not None:
             _check_base_url(self.base_url)
+        if taken := [name for name in _NOT_EXTRA if name in self.extra_body]:
+            raise InputError(f"extra_body cannot set {taken[0]!r}, which the sampler decides")
+        named = [self.allow_sources] if isinstance(self.allow_sources, str) else self.allow_sources
+        allowed = tuple(one_of("allow_sources", source, NOT_FOR_SERVICES) for source in named)
+        object.__setattr__(self, "allow_sources", allowed)
+
+    @property
+    def is_served(self) -> bool:
+        return self.backend == "openai" or self.base_url is not None
 
     def with_backend(self) -> "ModelSettings":
         """These settings with the backend decided, and with the address that the openai client would take."""

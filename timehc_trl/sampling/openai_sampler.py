@@ -1,22 +1,23 @@
 """Sampling from any OpenAI-compatible chat service, with no local tokenizer."""
 
 import logging
-import os
 import re
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
+import httpx2
 import openai
 
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Completion, Failure, Request, Result, SamplingSettings
-from timehc_trl.sampling.service_replies import OUTPUT_LIMIT, read_response, reasoning_of
+from timehc_trl.sampling.service_connection import open_client, service_key
+from timehc_trl.sampling.service_replies import OUTPUT_LIMIT, ServiceReply, out_of_tokens, read_response
+from timehc_trl.store.terminal import one_line
 
 logger = logging.getLogger(__name__)
 
@@ -24,144 +25,192 @@ logger = logging.getLogger(__name__)
 _EXTENSIONS = ("repetition_penalty", "top_k", "skip_special_tokens")
 # What a service may refuse, in the order to give it up. max_tokens is not dropped but renamed.
 _NEGOTIABLE = (*_EXTENSIONS, "max_tokens", "seed", "top_p", "temperature")
+_BAD_REQUEST = (openai.BadRequestError, openai.UnprocessableEntityError)
 _FAILURES_IN_A_ROW = 10
 _HARMLESS_QUESTION = "Reply with the word OK."
-_RATE_WINDOW_SECONDS = 60
+_LONGEST_ERROR = 600
+_MODEL_LIST_SECONDS = 10
 # The names in DeepSeek's own service. Those who serve its weights, and honour the temperature, spell them otherwise.
 _DEEPSEEK = re.compile(r"deepseek-(?!r1)[a-z0-9.-]+")
 
 
 class OpenAISampler:
-    """Each reply is a request of its own, so `n` is never sent, and every vote has its own token count."""
+    """Each reply is a request of its own, so `n` is never sent, and every vote has its own token count.
+
+    All replies come from one model under one set of parameters, which is settled by the first request that succeeds.
+    """
 
     can_continue = False
 
     def __init__(self, model: ModelSettings) -> None:
-        self._settings = model = model.with_backend()
-        self._key = os.environ.get(model.api_key_env, "").strip()
-        if not self._key and (not model.base_url or model.api_key_env != ModelSettings.api_key_env):
-            # A key given where its variable's name belongs must not be printed.
-            name = model.api_key_env if re.fullmatch("[A-Z0-9_]+", model.api_key_env) else "that api_key_env names"
-            raise InputError(f"the environment variable {name} is not set; it must hold the service's key")
-        self._client = openai.OpenAI(
-            api_key=self._key or "none", base_url=model.base_url, max_retries=model.max_retries, timeout=model.timeout
-        )
+        self._settings = model.with_backend()
+        self._key = service_key(self._settings)
+        self._client = open_client(self._settings, self._key)
         self._lock = threading.Lock()
-        self._refused: frozenset[str] = frozenset()
-        self._served_as: set[str] = set()
+        self._negotiating = threading.Lock()
+        self._refused: frozenset[str] | None = None
+        self._served_as = ""
+        self._served_from = ""
         self._ignores_sampling = False
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
-        """Only the service knows what fits."""
+        """Only the service knows what fits. `vllm serve` does say which weights stand behind a name."""
+        client = self._client.with_options(max_retries=0, timeout=_MODEL_LIST_SECONDS)
+        try:
+            listed = client.get("/models", cast_to=httpx2.Response).json()["data"]
+            roots = {entry["id"]: entry.get("root") for entry in listed}
+        except (openai.APIError, ValueError, LookupError, TypeError):  # Many services list no models.
+            return
+        self._served_from = str(roots.get(self._settings.model_name_or_path) or "")
 
     def sample(self, requests: Sequence[Request], settings: SamplingSettings) -> Iterator[tuple[int, Result]]:
         if any(request.prefix for request in requests):
             raise InputError("a chat service cannot continue a reply; use --backend vllm or transformers")
 
-        def ask(job: tuple[int, int]) -> tuple[int, int, Completion | Failure]:
-            return *job, self._complete(requests[job[0]], job[1], settings, self._settings.max_retries)
+        def complete(job: tuple[int, int]) -> tuple[int, int, Completion | Failure]:
+            index, sample = job
+            return index, sample, self._complete(requests[index], sample, settings)
 
         failures = 0
         jobs = [(index, sample) for index, request in enumerate(requests) for sample in range(request.n)]
         finished: dict[int, dict[int, Completion | Failure]] = defaultdict(dict)
         # Unlike an executor's threads, this pool's do not hold up Ctrl-C until their requests end.
         with ThreadPool(self._settings.concurrency) as pool:
-            for index, sample, result in pool.imap_unordered(ask, jobs):
+            for index, sample, result in pool.imap_unordered(complete, jobs):
                 failures = failures + 1 if isinstance(result, Failure) else 0
                 if failures == _FAILURES_IN_A_ROW:
                     self._stop_unless_it_answers(requests[index], settings)
                     failures = 0
                 finished[index][sample] = result
                 if len(finished[index]) == requests[index].n:
-                    results = [each for _, each in sorted(finished.pop(index).items())]
-                    failure = next((each for each in results if isinstance(each, Failure)), None)
-                    yield index, failure or [each for each in results if isinstance(each, Completion)]
+                    yield index, _all_or_failure(finished.pop(index))
 
     def describe(self) -> dict[str, Any]:
         with self._lock:
-            used = {"served_as": sorted(self._served_as), "refused_parameters": sorted(self._refused)}
-        return used | ({"ignored_parameters": ["temperature", "top_p"]} if self._ignores_sampling else {})
+            used: dict[str, Any] = {
+                "served_as": [self._served_as] if self._served_as else [],
+                "refused_parameters": sorted(self._refused or ()),
+            }
+            if self._served_from:
+                used["served_from"] = self._served_from
+            if self._ignores_sampling:
+                used["ignored_parameters"] = ["temperature", "top_p"]
+        return used
 
     def close(self) -> None:
         self._client.close()
 
     def _stop_unless_it_answers(self, request: Request, settings: SamplingSettings) -> None:
         """A harmless question tells a fault that every row would meet from a run of flagged or overlong prompts."""
-        messages = [*request.messages[:-1], {"role": "user", "content": _HARMLESS_QUESTION}]
-        result = self._complete(replace(request, messages=messages), 0, settings, retries=0)
+        result = self._complete(_harmless(request), 0, settings)
         if isinstance(result, Failure):
             raise InputError(
                 f"{_FAILURES_IN_A_ROW} requests in a row failed, and so did a trivial one, so stopping. "
                 f"The last: {result.message}"
             )
 
-    def _complete(
-        self, request: Request, sample: int, settings: SamplingSettings, retries: int
-    ) -> Completion | Failure:
-        """The client retries HTTP errors, for some seconds. This adds broken 200s, and limits that last a minute."""
-        for attempt in range(retries + 1):
-            try:
-                return self._negotiate(request, _parameters(request, sample, settings), settings)
-            except (openai.AuthenticationError, openai.NotFoundError) as error:
-                check = "the key" if error.status_code == 401 else "the model's name, and that base_url ends as in /v1"
-                raise InputError(f"{self._explain(error)}\nCheck {check}.") from None
-            except openai.RateLimitError as error:
-                if error.code == "insufficient_quota":
-                    raise InputError(f"{self._explain(error)}\nCheck the account's credit.") from None
-                trouble, pause = self._explain(error), _RATE_WINDOW_SECONDS
-            except openai.APIError as error:
-                return Failure(self._explain(error))
-            except ValueError as error:  # A `BrokenResponse`, or one that is not JSON.
-                trouble, pause = self._explain(error), min(2**attempt, _RATE_WINDOW_SECONDS)
-            if attempt < retries:
-                logger.info("Asking again in %d s. %s", pause, trouble)
-                time.sleep(pause)
-        return Failure(trouble)
+    def _complete(self, request: Request, sample: int, settings: SamplingSettings) -> Completion | Failure:
+        """By the time that an error arrives here, the client has spent its retries."""
+        try:
+            reply = self._ask_with_accepted_parameters(request, sample, settings)
+        except openai.APIError as error:
+            if advice := self._advice_if_fatal(error):
+                raise InputError(f"{self._explain(error)}\n{advice}") from None
+            return Failure(self._explain(error))
+        self._note_model(reply)
+        return reply.result
 
-    def _negotiate(self, request: Request, wanted: dict[str, Any], settings: SamplingSettings) -> Completion | Failure:
-        """Ask again without what the service objects to. Only a success shows that it was the real objection."""
-        left_out = self._refused
-        while True:
-            body = {name: value for name, value in wanted.items() if name not in left_out}
-            if "max_tokens" in left_out:
-                body["max_completion_tokens"] = wanted["max_tokens"]
+    def _ask_with_accepted_parameters(self, request: Request, sample: int, settings: SamplingSettings) -> ServiceReply:
+        parameters = _parameters(request, sample, settings)
+        if self._refused is None:
             try:
-                response = self._client.chat.completions.create(
-                    model=self._settings.model_name_or_path,
-                    messages=request.messages,  # type: ignore[arg-type]
-                    extra_body=body | self._settings.extra_body,
-                )
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                if OUTPUT_LIMIT in str(error):
-                    self._remember(left_out, settings)
-                    return Completion("", wanted["max_tokens"], "length")
-                if not (blamed := _blame(error, set(body))):
-                    raise
-                left_out |= blamed
+                reply = self._ask(request, parameters, left_out=())
+            except _BAD_REQUEST:
+                self._negotiate(_harmless(request), parameters, settings)
             else:
-                result = read_response(response, wanted["max_tokens"])
-                self._remember(left_out, settings)
-                self._note_model(response)
-                return result
+                self._settle(frozenset(), settings)
+                return reply
+        return self._ask(request, parameters, self._refused or ())
 
-    def _remember(self, left_out: frozenset[str], settings: SamplingSettings) -> None:
-        with self._lock:
-            new, self._refused = left_out - self._refused, self._refused | left_out
-        for name in sorted(new & {"temperature", "top_p", *(["top_k"] if settings.top_k else [])}):
-            logger.warning("The service refuses %s=%s, so it uses its own value.", name, getattr(settings, name))
+    def _negotiate(self, harmless: Request, parameters: dict[str, Any], settings: SamplingSettings) -> None:
+        """Find what the service refuses. The question is a harmless one, since a prompt too can be refused."""
+        with self._negotiating:
+            if self._refused is not None:
+                return
+            left_out: frozenset[str] = frozenset()
+            while objection := self._objection(harmless, parameters, left_out):
+                ours = parameters.keys() - left_out - self._settings.extra_body.keys()
+                if not (blamed := _blame(objection, ours)):
+                    return
+                left_out |= blamed
+            # An objection that is not made a second time was some passing trouble.
+            if left_out and not self._objection(harmless, parameters, left_out=()):
+                left_out = frozenset()
+            self._settle(left_out, settings)
 
-    def _note_model(self, response: Any) -> None:
-        name = getattr(response, "model", None) or self._settings.model_name_or_path
+    def _objection(
+        self, request: Request, parameters: dict[str, Any], left_out: Collection[str]
+    ) -> openai.APIStatusError | None:
+        try:
+            self._ask(request, parameters, left_out)
+        except _BAD_REQUEST as error:
+            return error
+        return None
+
+    def _ask(self, request: Request, parameters: dict[str, Any], left_out: Collection[str]) -> ServiceReply:
+        body = {name: value for name, value in parameters.items() if name not in left_out}
+        if "max_tokens" in left_out or "max_completion_tokens" in self._settings.extra_body:
+            body.pop("max_tokens", None)
+            body["max_completion_tokens"] = parameters["max_tokens"]
+        body |= {"model": self._settings.model_name_or_path, "messages": request.messages, **self._settings.extra_body}
+        try:
+            response = self._client.post("/chat/completions", body=body, cast_to=httpx2.Response)
+        except _BAD_REQUEST as error:
+            if OUTPUT_LIMIT in error.response.text:
+                return out_of_tokens(body)
+            raise
+        return read_response(response.text, body)
+
+    def _settle(self, refused: frozenset[str], settings: SamplingSettings) -> None:
         with self._lock:
-            self._served_as.add(name)
-            if _DEEPSEEK.fullmatch(name) and reasoning_of(response) and not self._ignores_sampling:
+            if self._refused is not None:
+                return
+            self._refused = refused
+        for name in sorted(refused & {"temperature", "top_p", "top_k"}):
+            if name != "top_k" or settings.top_k:
+                logger.warning("The service refuses %s=%s, so it uses its own value.", name, getattr(settings, name))
+
+    def _note_model(self, reply: ServiceReply) -> None:
+        with self._lock:
+            self._served_as = self._served_as or reply.model
+            if reply.model and reply.model != self._served_as:
+                raise InputError(
+                    f"the service answered as {self._served_as!r} and then as {reply.model!r}, and two models'"
+                    " replies make no result. Name one version of one model."
+                )
+            name = reply.model or self._settings.model_name_or_path
+            if _DEEPSEEK.fullmatch(name) and reply.has_reasoning and not self._ignores_sampling:
                 self._ignores_sampling = True
                 logger.warning("DeepSeek's thinking mode ignores temperature and top_p: its replies are never greedy.")
 
-    def _explain(self, error: object) -> str:
-        """Messages are stored, and a service may echo the key."""
-        message = f"{self._client.base_url}: {error}"
-        return (message.replace(self._key, "[key]") if self._key else message)[:600]
+    def _advice_if_fatal(self, error: openai.APIError) -> str | None:
+        """For an error that every request would meet."""
+        if isinstance(error, openai.AuthenticationError):
+            if self._key:
+                return "Check the key."
+            return "No key was sent. Name the variable that holds this service's key with --api_key_env."
+        if isinstance(error, openai.NotFoundError):
+            return "Check the model's name, and that base_url ends as in /v1."
+        return "Check the account's credit." if error.code == "insufficient_quota" else None
+
+    def _explain(self, error: openai.APIError) -> str:
+        """Messages are printed and stored, and a service may send anything, or echo the key."""
+        if isinstance(error, openai.APIStatusError):
+            trouble = f"error {error.status_code}: {error.body}"
+        else:
+            trouble = str(error.__cause__ or "") or str(error)
+        message = f"{self._client.base_url}: {trouble}"
+        return one_line(message.replace(self._key, "[key]") if self._key else message)[:_LONGEST_ERROR]
 
 
 def _parameters(request: Request, sample: int, settings: SamplingSettings) -> dict[str, Any]:
@@ -177,11 +226,24 @@ def _parameters(request: Request, sample: int, settings: SamplingSettings) -> di
     } | {name: value for name, value in optional.items() if value}
 
 
+def _harmless(request: Request) -> Request:
+    return replace(request, messages=[*request.messages[:-1], {"role": "user", "content": _HARMLESS_QUESTION}])
+
+
 def _blame(error: openai.APIStatusError, sent: set[str]) -> set[str]:
     """What to leave out next: the parameter that the error names, or else the extensions."""
     candidates = [name for name in _NEGOTIABLE if name in sent]
-    if "max_completion_tokens" not in str(error) and "max_tokens" in candidates:
+    if "max_completion_tokens" not in error.response.text and "max_tokens" in candidates:
         candidates.remove("max_tokens")
     named = [name for name in candidates if name == error.param]
-    named = named or [name for name in candidates if re.search(rf"\b{name}\b", str(error))]
+    named = named or [name for name in candidates if re.search(rf"\b{name}\b", error.response.text)]
     return set(named[:1]) or sent & set(_EXTENSIONS)
+
+
+def _all_or_failure(by_sample: dict[int, Completion | Failure]) -> Result:
+    completions = []
+    for _, result in sorted(by_sample.items()):
+        if isinstance(result, Failure):
+            return result
+        completions.append(result)
+    return completions

@@ -157,6 +157,8 @@ def engine_dtype(asked: str, checkpoint: Checkpoint, on_cpu: bool) -> str:
 
 
 def _lora_rank(checkpoint: Checkpoint, adapter: Path) -> int:
+    if checkpoint.quantization:
+        raise InputError(f"{adapter} belongs on a quantised base; use --backend transformers, or run `timehc merge`")
     config = read_json(adapter / ADAPTER_CONFIG)
     beyond_vllm = [
         name for name in ("use_dora", "modules_to_save", "rank_pattern", "alpha_pattern") if config.get(name)
