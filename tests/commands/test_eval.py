@@ -19,7 +19,8 @@ def command(tmp_path, monkeypatch):
     ]
     (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
     data = ["--dataset_name", str(tmp_path / "data.jsonl"), "--columns", "story=text"]
-    return ["eval", "--model_name_or_path", "served", *data, "--output_dir", str(tmp_path / "out")]
+    model = ["--model_name_or_path", "served", "--paradigm", "timehc"]
+    return ["eval", *model, *data, "--output_dir", str(tmp_path / "out")]
 
 
 def question(body):
@@ -29,13 +30,14 @@ def question(body):
 def test_a_service_is_scored_and_then_rescored_without_it(command, tmp_path, capsys):
     with serving(lambda body: reply("<answer>coat</answer>" if question(body) < 3 else "coat")) as server:
         main([*command, "--base_url", server.url])
-    assert "50.0" in capsys.readouterr().out
+    assert "100.0" in capsys.readouterr().out
     assert not any(b"made-up-key" in file.read_bytes() for file in (tmp_path / "out").iterdir())
     assert read_settings(tmp_path / "out").sampler == [{"served_as": ["served-model"], "refused_parameters": []}]
     (tmp_path / "data.jsonl").unlink()
     main(["eval", "--rescore", str(tmp_path / "out"), "--paradigm", "direct_sft", "--output_dir", str(tmp_path / "b")])
-    assert json.loads((tmp_path / "b" / "summary.json").read_bytes())["overall"]["accuracy"] == 1.0
-    assert "3 of 6 verdicts changed: 3 from unparsed to correct." in capsys.readouterr().out
+    scores = [json.loads((tmp_path / name / "summary.json").read_bytes())["overall"] for name in ("out", "b")]
+    assert [(overall["accuracy"], overall["format_rate"]) for overall in scores] == [(1.0, 0.5), (1.0, 1.0)]
+    assert "0 of 6 verdicts changed." in capsys.readouterr().out
 
 
 def test_unanswered_rows_fail_the_command_but_not_the_model(command, tmp_path):
@@ -63,7 +65,7 @@ def test_running_again_leaves_a_summary_even_if_nothing_more_is_answered(command
         assert (summary["overall"]["n"], summary["missing"], summary["complete"]) == (3, 17, False)
 
 
-def test_a_reply_that_the_service_calls_too_long_counts_as_wrong(command, tmp_path):
+def test_a_reply_that_the_service_calls_too_long_is_cut_off(command, tmp_path):
     too_long = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
     with serving(lambda body: reply("<answer>coat</answer>") if question(body) < 3 else too_long) as server:
         main([*command, "--base_url", server.url])

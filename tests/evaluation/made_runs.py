@@ -6,7 +6,7 @@ from timehc_trl import Example
 from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, Prediction, RunSettings, elect
 from timehc_trl.report.paper_tables import LAYOUTS
 from timehc_trl.store.journal import encode_row
-from timehc_trl.task.judging import judge
+from timehc_trl.task.judging import JUDGE_VERSION, judge
 
 RIGHT, WRONG, OTHER = "<answer>jar</answer>", "<answer>tin</answer>", "<answer>bag</answer>"
 THOUGHT = f"<think>Ivo left before the move.</think>{RIGHT}"
@@ -15,6 +15,7 @@ UNPARSED, CUT_OFF = "Who can say?", "<think>Ivo left, and"
 
 def question(name, **fields):
     story = ["The key is in the jar.", "Ivo left.", "Noor moved the key to the tin."]
+    story.append(f"It is day {fields.get('story_id', name)}.")
     asked = {"story": story, "question": "Where will Ivo look for the key?", "answer": "jar"}
     return Example(**{"id": str(name), "choices": ["tin", "jar", "bag"]} | asked | fields)
 
@@ -40,7 +41,7 @@ def scoring(right, n, source="custom", prefix="", **fields):
 
 def save_run(folder, predictions, **settings):
     folder.mkdir(parents=True)
-    defaults = {"model_name_or_path": folder.name, "examples": len(predictions)}
+    defaults = {"model_name_or_path": folder.name, "examples": len(predictions), "judge_version": JUDGE_VERSION}
     (folder / SETTINGS_FILE).write_text(json.dumps(RunSettings(**defaults | settings).to_dict()))
     (folder / PREDICTIONS_FILE).write_bytes(b"".join(encode_row(each.to_dict()) for each in predictions))
     return folder

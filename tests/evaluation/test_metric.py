@@ -16,7 +16,7 @@ def test_batches_with_and_without_choices_add_up(metric):
     metric.add_batch(predictions=["<answer>The coat.</answer>", "coat"], references=["coat", "coat"])
     metric.add(prediction="<think>hm</think><answer>B</answer>", reference="coat", choices=["bowl", "coat"])
     metric.add_batch(predictions=["<answer>A</answer>"], references=["coat"], choices=[["bowl", "coat"]])
-    assert metric.compute() == {"accuracy": 0.5, "unparsed": 0.25}
+    assert metric.compute() == {"accuracy": 0.75, "unparsed": 0.0}
     assert metric.compute(predictions=["coat"], references=["coat"], paradigm="direct_sft")["accuracy"] == 1.0
 
 

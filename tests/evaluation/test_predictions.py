@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import read_predictions, read_settings
 from timehc_trl.evaluation.rescoring import rescore
+from timehc_trl.store.provenance import JUDGE, UNKNOWN
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import judge
 from timehc_trl.task.paradigms import PARADIGMS
@@ -39,13 +41,14 @@ def test_judging_agrees_with_the_reward(paradigm, reply, finish_reason, outcome)
         assert attempt.correct == (accuracy_reward([reply], ["coat"], [EXAMPLE.choices]) == [CORRECT])
 
 
-def test_runs_stored_by_the_first_release_open_and_rescore_alike():
+def test_runs_of_format_1_open_with_an_unknown_judge_and_can_be_rescored():
     [voted], [forced] = read_predictions(STORED / "votes"), read_predictions(STORED / "waits")
     assert [vote.answer for vote in voted.votes] == [None, "bowl", "bowl"]
     assert [stage.outcome for stage in forced.waits] == ["wrong", "correct"]
     assert read_settings(STORED / "votes").votes == 3
-    assert rescore(STORED / "votes").predictions == [voted]
-    assert rescore(STORED / "waits").predictions == [forced]
+    assert read_settings(STORED / "votes").provenance()[JUDGE] == UNKNOWN
+    assert [vote.answer for vote in rescore(STORED / "votes").predictions[0].votes] == ["coat", "bowl", "bowl"]
+    assert rescore(STORED / "waits").predictions == [replace(forced, as_prompted=True)]
 
 
 def test_rescoring_with_another_parser_writes_a_new_run_and_says_so(tmp_path):
@@ -63,12 +66,11 @@ def test_rescoring_with_another_parser_writes_a_new_run_and_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("name", "edit", "message"),
     [
-        ("run.json", lambda text: json.dumps(json.loads(text) | {"format_version": 2, "new": 1}), "newer timehc-trl"),
+        ("run.json", lambda text: json.dumps(json.loads(text) | {"format_version": 99, "new": 1}), "newer timehc-trl"),
         ("run.json", lambda text: "[]", "is damaged"),
         ("predictions.jsonl", lambda text: text * 2, "two rows"),
         ("predictions.jsonl", lambda text: '{"id": "q"}\n', "not a prediction"),
         ("predictions.jsonl", lambda text: text.replace('"deliberate"', '"Deliberate"'), "mode is 'Deliberate'"),
-        ("predictions.jsonl", lambda text: text.replace('"tokens": 2', '"tokens": "n/a"'), "tokens is 'n/a'"),
     ],
 )
 def test_a_newer_or_damaged_run_is_refused(tmp_path, name, edit, message):
@@ -76,3 +78,10 @@ def test_a_newer_or_damaged_run_is_refused(tmp_path, name, edit, message):
     file.write_text(edit(file.read_text()))
     with pytest.raises(InputError, match=message):
         read_predictions(file.parent)
+
+
+def test_one_odd_token_count_leaves_the_run_readable(tmp_path):
+    file = shutil.copytree(STORED / "votes", tmp_path / "run") / "predictions.jsonl"
+    file.write_text(file.read_text().replace('"tokens": 2', '"tokens": "n/a"'))
+    assert None in [vote.tokens for vote in read_predictions(file.parent)[0].votes]
+    assert rescore(file.parent).summary["overall"]["n"] == 1

@@ -30,10 +30,10 @@ def files(folder):
 
 
 def test_outcomes_are_counted_apart_and_stored_whole(tmp_path):
-    replies = {"a": "<think>hm</think><answer>A.</answer>", "b": WRONG, "c": "bowl", "d": "<think>" + " hm" * 99}
+    replies = {"a": "<think>hm</think><answer>A.</answer>", "b": WRONG, "c": "no idea", "d": "<think>" + " hm" * 99}
     evaluation = evaluate_model(ScriptedSampler(replies), EXAMPLES, tmp_path, max_new_tokens=20)
     assert [each.outcome for each in evaluation.predictions] == ["correct", "wrong", "unparsed", "cut_off"]
-    assert evaluation.accuracy == 0.25
+    assert evaluation.summary["overall"]["accuracy"] == 0.25
     assert json.loads((tmp_path / "summary.json").read_bytes()) == evaluation.summary
     assert json.loads((tmp_path / "predictions.jsonl").read_text().splitlines()[-1]) == {
         "id": "a",
@@ -44,7 +44,9 @@ def test_outcomes_are_counted_apart_and_stored_whole(tmp_path):
         "tokens": 7,
         "finish_reason": "stop",
         "reply": replies["a"],
+        "as_prompted": True,
         "split": "",
+        "seen": None,
         "example": EXAMPLES[0].to_dict(),
     }
 

@@ -40,13 +40,13 @@ def test_a_summary_is_strict_json_whatever_the_row_order():
 
 
 def test_no_predictions_have_no_accuracy():
-    assert summarize([])["overall"] == {"n": 0, "accuracy": None}
+    assert summarize([])["overall"] == {"n": 0, "accuracy": None, "final": False}
 
 
-def test_shared_stories_widen_the_interval_but_not_across_sources():
+def test_shared_stories_widen_the_interval_across_sources_too():
     apart = summarize(scoring(20, 20, "a") + scoring(0, 20, "b"))["overall"]
     shared = summarize(scoring(20, 20, "a", story_id="1") + scoring(0, 20, "b", story_id="1"))["overall"]
-    assert (apart["stories"], shared["stories"]) == (40, 2)
+    assert (apart["stories"], shared["stories"]) == (40, 1)
     assert apart["interval"] == pytest.approx([0.352, 0.648], abs=1e-3)
     assert shared["interval"] == pytest.approx([0.095, 0.905], abs=1e-3)
 

@@ -1,80 +1,99 @@
 """`timehc eval`: score a model, or score a stored run again."""
 
-import argparse
 import sys
-from typing import Any
+from dataclasses import dataclass, fields
+from pathlib import Path
 
-from timehc_trl.commands.sampler_flags import add_sampler_flags, json_object
+from timehc_trl.commands.flags import NOTHING_UPCOMING, PathOrId, Upcoming, flag, parse
+from timehc_trl.commands.sampler_flags import ReplyFlags
+from timehc_trl.data.loading import parse_columns
 from timehc_trl.errors import InputError
-from timehc_trl.evaluation.controls import CONTROLS
-from timehc_trl.sampling.sampler import SamplingSettings
-from timehc_trl.task.paradigms import PARADIGMS
+from timehc_trl.evaluation.controls import CONTROLS, Control
+from timehc_trl.evaluation.plan import EvaluationPlan, Selection
+from timehc_trl.evaluation.prompting import ReplyOptions
+from timehc_trl.evaluation.rescoring import describe_changes, rescore
+from timehc_trl.evaluation.run import evaluate
+from timehc_trl.evaluation.run_folder import check_destination
+from timehc_trl.evaluation.selection import load_items
+from timehc_trl.evaluation.subject import Subject
+from timehc_trl.sampling.backends import require_backend
+from timehc_trl.store.terminal import one_line
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags(ReplyFlags):
+    """Score a model. Run the same command again to resume."""
+
+    dataset_name: PathOrId | None = flag("a prepared folder, a file or a Hub id", None)
+    output_dir: Path = flag("gets predictions.jsonl, summary.json and run.json")
+    split: list[str] = flag("default: test and ood, or the whole of a file", [], commas=True)
+    columns: list[str] = flag("your file's names, as in story=context", [], metavar="FIELD=COLUMN")
+    limit: int | None = flag("a seeded sample, even over sources; a larger N keeps a smaller one's", None, metavar="N")
+    control: str | None = flag(f"show a twin in the story's place: {', '.join(CONTROLS)} or module:function", None)
+    rescore: Path | None = flag("judge the replies stored in RUN again, without a model", None, metavar="RUN")
 
 
 def main(argv: list[str]) -> None:
-    parser = _parser()
-    given = {name: value for name, value in vars(parser.parse_args(argv)).items() if value is not None}
-    needed = () if "rescore" in given else ("model_name_or_path", "dataset_name")
-    if missing := [f"--{name}" for name in needed if name not in given]:
-        parser.error(f"the following arguments are required: {', '.join(missing)}")
-    output_dir = given.pop("output_dir")
-    evaluation = _rescore(given, output_dir) if "rescore" in given else _evaluate(given, output_dir)
+    run(parse(Flags, argv, "eval"))
 
+
+def check(flags: Flags, upcoming: Upcoming = NOTHING_UPCOMING) -> None:
+    """Every refusal of `run` that needs no reply and no weights."""
+    _check_choice_of_flags(flags)
+    options, settings = ReplyOptions(**flags.values_for(ReplyOptions)), None
+    if flags.rescore:
+        if flags.rescore not in upcoming:
+            settings = rescore(flags.rescore, paradigm=flags.paradigm).settings
+    else:
+        model, control = flags.model_settings(), _control(flags)
+        parse_columns(flags.columns)
+        require_backend(model)
+        selection = None if flags.dataset_name in upcoming else _selection(flags, control)
+        if model.model_name_or_path in upcoming:
+            options.check_without_model(not model.is_served, model.extra_body)
+        elif selection:
+            plan = EvaluationPlan.of(Subject.named(model), selection, options)
+            plan.check_backend()
+            settings = plan.settings
+        else:
+            options.check_without_data(Subject.named(model))
+    if flags.output_dir not in upcoming:
+        check_destination(flags.output_dir, settings)
+
+
+def run(flags: Flags) -> None:
     from timehc_trl.report import print_summary
 
+    _check_choice_of_flags(flags)
+    if flags.rescore:
+        evaluation = rescore(flags.rescore, flags.output_dir, paradigm=flags.paradigm)
+        print(describe_changes(evaluation))
+    else:
+        options, selection = ReplyOptions(**flags.values_for(ReplyOptions)), _selection(flags, _control(flags))
+        evaluation = evaluate(Subject.named(flags.model_settings()), selection, options, flags.output_dir)
     print_summary(evaluation.summary)
-    print(f"Predictions and summary are in {output_dir}")
+    print(f"Predictions and summary are in {one_line(str(flags.output_dir))}")
     if not evaluation.summary["complete"]:
         rows = f"{len(evaluation.predictions)} of {evaluation.settings.examples}"
         sys.exit(f"timehc eval: incomplete: the scores cover {rows} examples")
 
 
-def _evaluate(given: dict[str, Any], output_dir: str) -> Any:
-    from timehc_trl.data.loading import parse_columns
-    from timehc_trl.evaluation.run import evaluate_model
-
-    if "columns" in given:
-        given["columns"] = parse_columns(given["columns"])
-    if "split" in given:
-        given["split"] = ",".join(given["split"])
-    return evaluate_model(given.pop("model_name_or_path"), given.pop("dataset_name"), output_dir, **given)
-
-
-def _rescore(given: dict[str, Any], output_dir: str) -> Any:
-    from timehc_trl.evaluation.rescoring import describe_changes, rescore
-
-    if others := given.keys() - {"rescore", "paradigm"}:
-        raise InputError(f"--rescore generates nothing, so --{min(others)} does not apply")
-    evaluation = rescore(given["rescore"], output_dir, paradigm=given.get("paradigm"))
-    print(describe_changes(evaluation))
-    return evaluation
+def _check_choice_of_flags(flags: Flags) -> None:
+    if not flags.rescore:
+        if missing := [f"--{name}" for name in ("model_name_or_path", "dataset_name") if not getattr(flags, name)]:
+            raise InputError(f"the following arguments are required: {', '.join(missing)}")
+        return
+    plain = Flags(output_dir=flags.output_dir, rescore=flags.rescore, paradigm=flags.paradigm)
+    for name in (declared.name for declared in fields(Flags)):
+        if getattr(flags, name) != getattr(plain, name):
+            raise InputError(f"--rescore generates nothing, so --{name} does not apply")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="timehc eval", description="Score a model. Run the same command again to resume.", allow_abbrev=False
-    )
-    add = parser.add_argument
-    add("--dataset_name", help="a prepared folder, a file or a Hub id")
-    add("--output_dir", required=True, help="gets predictions.jsonl, summary.json and run.json")
-    add("--split", nargs="+", help="default: test and ood, or the whole of a file")
-    add("--columns", nargs="+", metavar="FIELD=COLUMN", help="your file's names, as in story=context")
-    add("--limit", type=int, metavar="N", help="a seeded sample, even over sources; a larger N keeps a smaller one's")
-    add("--paradigm", type=str.lower, choices=list(PARADIGMS), help="default: the checkpoint's own, else timehc")
-    add("--system_prompt", help="replaces the paradigm's; '' sends none")
-    add("--modes", nargs="+", help="what the model chooses among, as in training (default: the checkpoint's own)")
-    add(
-        "--mode",
-        type=str.lower,
-        help="start every reply in this mode: intuitive, surface, deliberate or one of --modes",
-    )
-    add("--control", help=f"show a twin in the story's place: {', '.join(CONTROLS)} or module:function")
-    add("--chat_template_kwargs", type=json_object, metavar="JSON", help="default: the checkpoint's own")
-    add("--rescore", metavar="RUN", help="judge the replies stored in RUN again, without a model")
+def _control(flags: Flags) -> Control | None:
+    return None if flags.control is None else Control.find(flags.control)
 
-    scaling = parser.add_argument_group("test-time scaling").add_argument
-    scaling("--votes", type=int, metavar="N", help="majority of N replies, by default at temperature 1")
-    scaling("--waits", type=int, metavar="M", help='extend the reasoning with "Wait", M times')
-    scaling("--answer_tokens", type=int, help="kept for the answer with --waits (default: 64, at most a quarter)")
-    add_sampler_flags(parser, SamplingSettings(), required=False)
-    return parser
+
+def _selection(flags: Flags, control: Control | None) -> Selection:
+    name = flags.dataset_name or ""
+    items = load_items(name, flags.split, parse_columns(flags.columns))
+    return Selection.of(name, items, flags.limit, control, flags.seed)

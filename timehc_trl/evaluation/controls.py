@@ -1,26 +1,52 @@
 """Controls: the same questions about a story's twin, or about no story."""
 
+import random
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from timehc_trl.errors import InputError
+from timehc_trl.store.code_fingerprint import code_fingerprint
+from timehc_trl.task.answers import resolve_label
 from timehc_trl.task.example import Example
 from timehc_trl.task.plug_ins import find_plug_in, plug_in_name
 from timehc_trl.task.twins import TWINS, Twin, draw_twin
 
-CONTROLS: dict[str, Twin] = TWINS | {"no_story": lambda each, _: replace(each, story=[]) if each.story else None}
+
+def no_story(example: Example, generator: random.Random) -> Example | None:
+    return replace(example, story=[]) if example.story else None
 
 
-def under_control(
-    examples: Sequence[Example], control: str | Twin | None, seed: int
-) -> tuple[str | None, dict[str, Example]]:
-    """The control's name, and by id what the model is shown. An example with no twin would dilute the gap."""
-    if control is None:
-        return None, {example.id: example for example in examples}
-    twin, shown = find_plug_in("control", control, CONTROLS), {}
-    for example in examples:
-        if made := draw_twin(twin, example, seed):
-            if (made.answer, made.choices) != (example.answer, example.choices):
-                raise InputError(f"the control changes the answer or choices of {example.id!r}, by which it is scored")
-            shown[example.id] = replace(made, id=example.id)
-    return plug_in_name(control, CONTROLS), shown
+CONTROLS: dict[str, Twin] = TWINS | {"no_story": no_story}
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    twin: Twin
+
+    @classmethod
+    def find(cls, control: str | Twin) -> "Control":
+        twin = find_plug_in("control", control, CONTROLS)
+        return cls(plug_in_name(control, CONTROLS), twin)
+
+    @property
+    def code(self) -> str | None:
+        """The fingerprint of a plug-in's code."""
+        return None if self.name in CONTROLS else code_fingerprint(self.twin)
+
+    @property
+    def needs(self) -> str:
+        return "a story" if self.name == "no_story" else "a twin (as situations and single events do)"
+
+    def apply(self, examples: Sequence[Example], seed: int) -> dict[str, Example]:
+        """By id, what the model is shown. An example with no twin is left out, since it would dilute the gap."""
+        shown = {}
+        for example in examples:
+            if twin := draw_twin(self.twin, example, seed):
+                if example.answer != "" and resolve_label(twin.answer, twin.choices) is None:
+                    raise InputError(
+                        f"the control gives {example.id!r} a label that is empty or none of its choices:"
+                        f" {twin.answer!r}"
+                    )
+                shown[example.id] = replace(twin, id=example.id)
+        return shown

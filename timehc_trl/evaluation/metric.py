@@ -8,7 +8,7 @@ import datasets
 import evaluate
 
 from timehc_trl.errors import InputError
-from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.answers import resolve_label
 from timehc_trl.task.judging import judge
 from timehc_trl.task.paradigms import get_paradigm
 
@@ -16,7 +16,7 @@ Choices = Sequence[str] | None
 
 
 class AnswerAccuracy(evaluate.Metric):
-    """The share of replies that name the label, judged as the rewards and `timehc eval` judge them."""
+    """The share of replies that name the label, judged as `timehc eval` judges them: with tags or without."""
 
     def _info(self) -> evaluate.MetricInfo:
         text = datasets.Value("string")
@@ -25,7 +25,7 @@ class AnswerAccuracy(evaluate.Metric):
             citation="",
             inputs_description=(
                 "predictions: whole replies. references: the labels' texts. choices: each question's options, if any."
-                " paradigm: how to read a reply; direct_sft takes an untagged reply as the answer."
+                " paradigm: whose prompt the replies answer."
                 " Returns accuracy and unparsed, as shares."
             ),
             features=datasets.Features({"predictions": text, "references": text, "choices": datasets.List(text)}),
@@ -55,9 +55,11 @@ class AnswerAccuracy(evaluate.Metric):
     ) -> dict[str, float]:
         if not predictions:
             raise InputError("there are no predictions to score")
+        parser = get_paradigm(paradigm)
         outcomes: Counter[str] = Counter()
         for reply, label, options in zip(predictions, references, choices, strict=True):
-            if resolve_answer(label, options) is None:
+            if resolve_label(label, options) is None:
                 raise InputError(f"the reference {label!r} is empty, or none of its choices {options}")
-            outcomes[judge(reply or "", label, options, get_paradigm(paradigm), finish_reason="unknown").outcome] += 1
+            judgement = judge(reply or "", label, options, parser, finish_reason="unknown", tags_optional=True)
+            outcomes[judgement.outcome] += 1
         return {"accuracy": outcomes["correct"] / len(predictions), "unparsed": outcomes["unparsed"] / len(predictions)}

@@ -1,8 +1,10 @@
 """A run's folder: what may be resumed in it, and what is written when the run ends."""
 
-from collections.abc import Iterator, Mapping
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,18 @@ from timehc_trl.evaluation.predictions import (
     SETTINGS_FILE,
     SUMMARY_FILE,
     Prediction,
+    Question,
     RunSettings,
     read_predictions,
     read_settings,
 )
-from timehc_trl.evaluation.scores import summarize
-from timehc_trl.store.journal import Journal, open_journal
-from timehc_trl.store.records import refuse_other_settings, write_json
+from timehc_trl.evaluation.scores import has_final_score, summarize
+from timehc_trl.store.journal import Journal, encode_row, open_journal
+from timehc_trl.store.provenance import JUDGE, UNKNOWN, compare, refuse_changes
+from timehc_trl.store.records import write_json
+from timehc_trl.store.writing import locked_folder, whole_file
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,12 +40,29 @@ class Evaluation:
 
     def __repr__(self) -> str:
         missing = "" if self.summary["complete"] else f", missing={self.summary['missing']}"
-        name, rows = self.settings.model_name_or_path, len(self.predictions)
-        return f"Evaluation({name!r}, n={rows}, accuracy={self.accuracy:.3f}{missing})"
+        score = "no final score" if self.cut_off_advice else f"accuracy={self.accuracy:.3f}"
+        return f"Evaluation({self.settings.model_name_or_path!r}, n={len(self.predictions)}, {score}{missing})"
 
     @property
     def accuracy(self) -> float:
-        return self.summary["overall"]["accuracy"]
+        """NaN if so many replies were cut off that there is no final score."""
+        overall = self.summary["overall"]
+        return overall["accuracy"] if overall["final"] else math.nan
+
+    @property
+    def cut_off_advice(self) -> str:
+        """Why there is no final score and how to get one, or ""."""
+        overall, settings = self.summary["overall"], self.settings
+        if overall["final"]:
+            return ""
+        remedy = "Run it again with a larger max_new_tokens: only those questions will be asked again."
+        if settings.waits:
+            remedy = "Evaluate into another folder with a larger answer_tokens."
+        return (
+            f"There is no final score, since {overall['outcomes']['cut_off']:,} of {overall['n']:,} replies were cut"
+            f" off at {settings.answer_tokens or settings.effective['max_new_tokens']} tokens before they answered."
+            f" The accuracy lies between {overall['accuracy']:.1%} and {overall['accuracy_at_most']:.1%}. {remedy}"
+        )
 
     @property
     def failures(self) -> dict[str, str]:
@@ -47,58 +71,119 @@ class Evaluation:
 
     @classmethod
     def of(cls, settings: RunSettings, predictions: list[Prediction], failures: Mapping[str, str]) -> "Evaluation":
-        missing = settings.examples - len(predictions)
-        summary: dict[str, Any] = {"format_version": FORMAT_VERSION, "complete": missing == 0, "missing": missing}
-        summary |= summarize(predictions) | {"settings": settings.to_dict(), "failures": dict(failures)}
+        missing, scores = settings.examples - len(predictions), summarize(predictions)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "complete": missing == 0,
+            "missing": missing,
+            "final": missing == 0 and scores["overall"]["final"],
+            "withheld": settings.withheld,
+            **scores,
+            "settings": settings.to_dict(),
+            "failures": dict(failures),
+        }
         return cls(settings, predictions, summary)
 
 
+@dataclass(frozen=True)
 class RunFolder:
     """An output folder that this process alone is writing."""
 
-    def __init__(self, path: Path, journal: Journal) -> None:
-        self._path = path
-        self._journal = journal
-        self.finished = read_predictions(path) if journal.ids else []
-        self.stored = read_settings(path) if journal.ids else None
+    path: Path
+    journal: Journal
+    settings: RunSettings
+    """Those that the run goes on under, with what its samplers have reported so far."""
+    finished: list[Prediction]
 
     def write_settings(self, settings: RunSettings) -> None:
-        write_json(self._path / SETTINGS_FILE, settings.to_dict())
+        write_json(self.path / SETTINGS_FILE, settings.to_dict())
 
     def append(self, prediction: Prediction) -> None:
-        self._journal.append(prediction.to_dict())
+        self.journal.append(prediction.to_dict())
 
     def write_summary(self, evaluation: Evaluation) -> None:
-        write_json(self._path / SUMMARY_FILE, evaluation.summary)
+        write_json(self.path / SUMMARY_FILE, evaluation.summary)
 
     def remove_summary(self) -> None:
         """More rows are coming, so it would be out of date after a kill."""
-        (self._path / SUMMARY_FILE).unlink(missing_ok=True)
+        (self.path / SUMMARY_FILE).unlink(missing_ok=True)
 
 
-@contextmanager
-def open_run(output_dir: str | Path, settings: RunSettings) -> Iterator[RunFolder]:
-    """Lock the folder, unless it holds someone else's files or rows made under other settings."""
+def check_destination(output_dir: str | Path, settings: RunSettings | None = None) -> None:
+    """Refuse a folder that holds someone else's files, or rows made under other settings. Nothing is written."""
     path = Path(output_dir).expanduser()
     if not str(output_dir).strip() or path.is_file():
         raise InputError(f"output_dir must name a folder, and {str(output_dir)!r} does not")
-    if (path / SETTINGS_FILE).exists():
-        read_settings(path)
-    else:
+    if not (path / SETTINGS_FILE).exists():
         for file in (path / PREDICTIONS_FILE, path / SUMMARY_FILE):
             if file.is_dir() or (file.exists() and file.stat().st_size):
                 raise InputError(f"{file} exists, but no {SETTINGS_FILE} says how it was made; write somewhere else")
-    with open_journal(path / PREDICTIONS_FILE) as journal:
-        folder = RunFolder(path, journal)
-        if folder.stored:
-            refuse_other_settings(_deciding(folder.stored), _deciding(settings), path)
-        yield folder
+        return
+    read_settings(path)
+    if settings:
+        _rows_to_keep(path, settings)
 
 
-def _deciding(settings: RunSettings) -> dict[str, Any]:
-    """A path may be spelled another way, or have moved, as long as what lies there is the same."""
-    record = settings.to_dict()
-    names = ["model_name_or_path", "model_revision"] if settings.model_fingerprint else []
-    for name in ("format_version", "dataset_name", "sampler", *names):
-        del record[name]
-    return record
+@contextmanager
+def open_run(output_dir: str | Path, settings: RunSettings, questions: Mapping[str, Question]) -> Iterator[RunFolder]:
+    """Lock the folder, and bring the rows in it up to date with `settings`, or refuse."""
+    check_destination(output_dir)
+    path = Path(output_dir).expanduser()
+    with locked_folder(path):
+        stored, finished, changes = _rows_to_keep(path, settings)
+        if stored:
+            settings = replace(settings, sampler=stored.sampler)
+        if changes:
+            logger.warning("In %s, %s.", path, " and ".join(changes))
+            finished = [Prediction.of(row.attempts, questions[row.id], settings) for row in finished]
+            _rewrite(path, settings, finished)
+        with open_journal(path / PREDICTIONS_FILE) as journal:
+            yield RunFolder(path, journal, settings, finished)
+
+
+def refuse_other_sampler(settings: RunSettings, used: dict[str, Any], where: str | Path) -> None:
+    """Another model behind a service's name, another dtype, or other values refused, shows only once replies come."""
+    if settings.sampler:
+        # That a parameter is ignored shows in some of a model's replies only.
+        before, now = (
+            replace(settings, sampler=[{**entry, "ignored_parameters": []}]).provenance()
+            for entry in (settings.sampler[-1], used)
+        )
+        refuse_changes(before, now, where, advice="Restore what answered before, or write somewhere else.")
+
+
+def _rows_to_keep(path: Path, wanted: RunSettings) -> tuple[RunSettings | None, list[Prediction], list[str]]:
+    """The stored settings, the rows that still count, and in words what must be done to them first."""
+    has_rows = (path / SETTINGS_FILE).exists() and (path / PREDICTIONS_FILE).exists()
+    if not (rows := read_predictions(path) if has_rows else []):
+        return None, [], []  # A start that got no reply binds nothing.
+    stored, changes = read_settings(path), []
+    before, now = _asked_for(stored), _asked_for(wanted)
+    # A reply that ended by itself would have been the same under a higher limit. Waits spend the limit as they go.
+    extends = (
+        compare(before, now, ignore=[JUDGE]).only("max_new_tokens")
+        and wanted.max_new_tokens > stored.max_new_tokens
+        and not stored.waits
+        and not has_final_score(rows)
+    )
+    comparison = refuse_changes(before, now, path, ignore=[JUDGE, "max_new_tokens"] if extends else [JUDGE])
+    if extends:
+        ended = [row for row in rows if all(attempt.finish_reason != "length" for attempt in row.attempts)]
+        changes.append(f"the {len(rows) - len(ended):,} questions whose replies were cut off are asked again")
+        rows = ended
+    if before[JUDGE] != now[JUDGE] or JUDGE in comparison.unknown:
+        changes.append("the stored replies are scored again, since another version of the judge scored them")
+    return stored, rows, changes
+
+
+def _asked_for(settings: RunSettings) -> dict[str, Any]:
+    """Nothing has answered yet, so what took effect is compared later, by `refuse_other_sampler`."""
+    return replace(settings, sampler=[]).provenance() | {"prompts": settings.prompts_fingerprint or UNKNOWN}
+
+
+def _rewrite(path: Path, settings: RunSettings, predictions: Sequence[Prediction]) -> None:
+    """In this order, a kill leaves a run that the next start brings up to date again."""
+    (path / SUMMARY_FILE).unlink(missing_ok=True)
+    with whole_file(path / PREDICTIONS_FILE) as stream:
+        stream.writelines(encode_row(prediction.to_dict()).decode() for prediction in predictions)
+    write_json(path / SETTINGS_FILE, settings.to_dict())

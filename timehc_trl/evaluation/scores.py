@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import asdict
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
@@ -9,15 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from timehc_trl.errors import InputError
-from timehc_trl.evaluation.intervals import accuracy_interval, codes_of
+from timehc_trl.evaluation.intervals import accuracy_interval, codes_of, story_codes
+from timehc_trl.evaluation.labels import Named, label_scores
 from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.shortcuts import Baselines, Rows
 from timehc_trl.sampling.voting import majority
+from timehc_trl.task.answers import is_correct
+from timehc_trl.task.collapse import find_collapse
+from timehc_trl.task.example import FIELDS
 from timehc_trl.task.judging import OUTCOMES
 from timehc_trl.task.modes import MALFORMED, MODES
 
 Key = TypeVar("Key", bound=Hashable)
 Scores = dict[str, Any]
+
+MOST_CUT_OFF = 0.1
+"""With a larger share of replies cut off before an answer, an accuracy measures the token limit."""
+
+
+def has_final_score(predictions: Sequence[Prediction]) -> bool:
+    return _is_final(sum(prediction.outcome == "cut_off" for prediction in predictions), len(predictions))
 
 
 def reply_forms(used: Iterable[str | None]) -> list[str]:
@@ -29,7 +41,7 @@ def summarize(predictions: Sequence[Prediction]) -> dict[str, Any]:
     """JSON-ready scores: `overall`, `by_source`, `by_depth`, `by_split`, `by_task` and `by_question_type`.
 
     The last two go by source first. Each holds the fields of `Scorer.scores`. With no predictions, `overall` has only
-    `n` and an `accuracy` of None.
+    `n`, `final` and an `accuracy` of None.
     """
     return Scorer(predictions).summary
 
@@ -42,22 +54,25 @@ class Scorer:
         self.examples = [prediction.example for prediction in self.predictions]
         self.all_rows = np.arange(len(predictions))
         self.correct = np.array([prediction.correct for prediction in self.predictions], dtype=int)
-        self.stories = codes_of((example.source, example.story_id) for example in self.examples)
-        self._outcomes = np.array([OUTCOMES.index(each.outcome) for each in self.predictions])
-        self._form_names = reply_forms(each.mode for each in self.predictions)
-        self._forms = np.array([self._form_names.index(each.mode or MALFORMED) for each in self.predictions])
-        self._tokens = np.array([each.tokens for each in self.predictions], dtype=float)
+        self.stories = story_codes(self.examples)
+        self._outcomes = np.array([OUTCOMES.index(row.outcome) for row in self.predictions])
+        self._form_names = reply_forms(row.mode for row in self.predictions)
+        self._forms = np.array([self._form_names.index(row.mode or MALFORMED) for row in self.predictions])
+        self._tokens = np.array([row.tokens for row in self.predictions], dtype=float)
+        self._as_prompted = np.array([_as_prompted(row) for row in self.predictions], dtype=bool)
+        self._seen = np.array([row.seen is True for row in self.predictions], dtype=bool)
+        self._unseen = np.array([row.seen is False for row in self.predictions], dtype=bool)
 
     @cached_property
     def baselines(self) -> Baselines:
-        return Baselines(self.examples)
+        return Baselines([prediction.scored for prediction in self.predictions])
 
     @cached_property
     def items(self) -> NDArray[np.int64]:
         """Equal for two rows of any runs only if they ask the same thing: an id alone may be a row number."""
         contents = (
-            (each.id, each.source, tuple(each.story), each.rules, each.question, tuple(each.choices), each.answer)
-            for each in self.examples
+            (row.id, row.source, tuple(row.story), row.rules, row.question, tuple(row.choices), row.answer_text)
+            for row in self.examples
         )
         return np.array([hash(content) for content in contents], dtype=np.int64)
 
@@ -68,7 +83,7 @@ class Scorer:
     @cached_property
     def tasks(self) -> dict[tuple[str, str], Rows]:
         """By source and task."""
-        return self._rows_by(lambda each: (each.example.source, each.example.task) if each.example.task else None)
+        return self._rows_by(lambda row: (row.example.source, row.example.task) if row.example.task else None)
 
     @cached_property
     def depths(self) -> dict[int, Rows]:
@@ -76,12 +91,10 @@ class Scorer:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        types = self._rows_by(
-            lambda each: (each.example.source, kind) if (kind := each.example.question_type) else None
-        )
+        types = self._rows_by(lambda row: (row.example.source, kind) if (kind := row.example.question_type) else None)
         splits = self._rows_by(lambda prediction: prediction.split or None)
         return {
-            "overall": self.scores(self.all_rows) if self.predictions else {"n": 0, "accuracy": None},
+            "overall": self.scores(self.all_rows) if self.predictions else {"n": 0, "accuracy": None, "final": False},
             "by_source": {source: self.scores(rows) for source, rows in self.sources.items()},
             "by_depth": {str(depth): self.scores(rows) for depth, rows in self.depths.items()},
             "by_split": {split: self.scores(rows) for split, rows in splits.items()},
@@ -100,6 +113,35 @@ class Scorer:
         rows = self.sources.get(source, none) if task is None else self.tasks.get((source, task), none)
         return rows if depth is None else np.intersect1d(rows, self.depths.get(depth, none), assume_unique=True)
 
+    def by_column(self, name: str) -> dict[str, Rows]:
+        """The rows of each value of a field or of a user's own column, as text. Rows without a value are left out."""
+
+        def value(prediction: Prediction) -> str | None:
+            example = prediction.example
+            cell = getattr(example, name) if name in FIELDS else example.extra.get(name)
+            text = ", ".join(map(str, cell)) if isinstance(cell, list) else str(cell).strip()
+            return None if cell is None or not text else text
+
+        return self._rows_by(value)
+
+    def unseen_rows(self, rows: Rows) -> Rows:
+        """Those whose story the model is known not to have been trained on."""
+        return rows[self._unseen[rows]]
+
+    def sound_rows(self, rows: Rows) -> Rows:
+        """Those whose label the tracker does not contradict."""
+        return rows[self._sound[rows]]
+
+    @cached_property
+    def _sound(self) -> NDArray[np.bool_]:
+        return np.array(
+            [not row.tracker_answer or is_correct(row.tracker_answer, row.answer, row.choices) for row in self.examples]
+        )
+
+    @cached_property
+    def _named(self) -> list[Named]:
+        return list(map(Named.of, self.predictions))
+
     def _rows_by(self, key: Callable[[Prediction], Key | None]) -> dict[Key, Rows]:
         """The rows of each key, in key order. Rows whose key is None are left out."""
         groups: dict[Any, list[int]] = defaultdict(list)
@@ -108,18 +150,32 @@ class Scorer:
         return {name: np.array(groups[name]) for name in sorted(groups.keys() - {None})}
 
     def scores(self, rows: Rows) -> Scores:
-        """Shares run from 0 to 1. `pairs`, `strict`, the curves and `wait_flips` appear where they apply."""
+        """Shares run from 0 to 1. The keys after `collapse` appear where they apply."""
         outcomes = np.bincount(self._outcomes[rows], minlength=len(OUTCOMES))
         forms = np.bincount(self._forms[rows], minlength=len(self._form_names)) / len(rows)
+        cut_off = int(outcomes[OUTCOMES.index("cut_off")])
+        predictions = [self.predictions[row] for row in rows]
+        collapse = find_collapse([row.scored for row in predictions], [row.answer for row in predictions])
         scores = {
             **_accuracy(self.correct[rows], self.stories[rows]),
+            "final": _is_final(cut_off, len(rows)),
+            "accuracy_at_most": (int(self.correct[rows].sum()) + cut_off) / len(rows),
             "stories": len(np.unique(self.stories[rows])),
             "chance": self.baselines.chance(rows),
             "shortcut": self.baselines.best(rows)._asdict(),
             "outcomes": dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
             "modes": dict(zip(self._form_names, forms.tolist(), strict=True)),
+            "format_rate": float(self._as_prompted[rows].mean()),
             "mean_tokens": _mean_tokens(self._tokens[rows]),
+            "collapse": asdict(collapse) if collapse else None,
         }
+        if labels := label_scores([self._named[row] for row in rows]):
+            scores["labels"] = labels
+        if self._seen[rows].any():
+            scores["seen"] = self._part(rows[self._seen[rows]])
+            scores["unseen"] = self._part(self.unseen_rows(rows))
+        if not self._sound[rows].all():
+            scores["sound"] = self._part(self.sound_rows(rows))
         for name, codes in (("pairs", self._pair_codes), ("strict", self._strict_codes)):
             if pairs := self._pairs(rows, codes):
                 scores[name] = pairs
@@ -130,10 +186,13 @@ class Scorer:
             scores["wait_flips"] = {name: curve[-1][name] for name in ("right_to_wrong", "wrong_to_right")}
         return scores
 
+    def _part(self, rows: Rows) -> Scores | None:
+        return _accuracy(self.correct[rows], self.stories[rows]) if len(rows) else None
+
     @cached_property
     def stages(self) -> tuple[NDArray[np.int_], NDArray[np.float64]]:
         """Whether each row was right, and its tokens, after each vote or wait. Unknown token counts are NaN."""
-        if len({(len(each.votes), len(each.waits)) for each in self.predictions}) > 1:
+        if len({(len(row.votes), len(row.waits)) for row in self.predictions}) > 1:
             raise InputError("these predictions have different numbers of votes or waits; score each run by itself")
         attempts = [prediction.votes or prediction.waits for prediction in self.predictions]
         correct = np.array([[attempt.correct for attempt in row] for row in attempts], dtype=int)
@@ -174,13 +233,21 @@ class Scorer:
     @cached_property
     def _pair_codes(self) -> Rows:
         """The same for both halves of an order pair, and -1 for any other row."""
-        codes = codes_of(zip(self.stories.tolist(), (example.question for example in self.examples), strict=True))
+        codes = codes_of((example.source, example.story_id, example.question) for example in self.examples)
         return np.where([example.order_pair for example in self.examples], codes, -1)
 
     @cached_property
     def _strict_codes(self) -> Rows:
-        names = [example.strict_pair for example in self.examples]
-        return np.where(list(map(bool, names)), codes_of(zip(self.stories.tolist(), names, strict=True)), -1)
+        codes = codes_of((example.source, example.story_id, example.strict_pair) for example in self.examples)
+        return np.where([bool(example.strict_pair) for example in self.examples], codes, -1)
+
+
+def _is_final(cut_off: int, replies: int) -> bool:
+    return cut_off <= MOST_CUT_OFF * replies
+
+
+def _as_prompted(prediction: Prediction) -> bool:
+    return prediction.mode is not None if prediction.as_prompted is None else prediction.as_prompted
 
 
 def _whole_pairs(rows: Rows, codes: Rows) -> tuple[Rows, Rows]:
