@@ -45,8 +45,9 @@ def test_no_predictions_have_no_accuracy():
 
 def test_shared_stories_widen_the_interval_across_sources_too():
     apart = summarize(scoring(20, 20, "a") + scoring(0, 20, "b"))["overall"]
-    shared = summarize(scoring(20, 20, "a", story_id="1") + scoring(0, 20, "b", story_id="1"))["overall"]
-    assert (apart["stories"], shared["stories"]) == (40, 1)
+    shared = summarize(scoring(20, 20, "a", story_id="1") + scoring(0, 20, "b", story_id="2"))["overall"]
+    assert (apart["stories"], shared["stories"]) == (40, 2)
+    assert summarize(scoring(1, 2, "a", story_id="1") + scoring(1, 2, "b", story_id="1"))["overall"]["stories"] == 1
     assert apart["interval"] == pytest.approx([0.352, 0.648], abs=1e-3)
     assert shared["interval"] == pytest.approx([0.095, 0.905], abs=1e-3)
 
