@@ -87,16 +87,25 @@ class Parser(argparse.ArgumentParser):
 
 def parse(flags_class: type[FlagsT], argv: Sequence[str], command: str) -> FlagsT:
     """The flags of `timehc COMMAND`, each within the range that `ranges.py` gives for its name."""
-    values, unknown = _parser(flags_class, command).parse_known_intermixed_args(argv)
-    declared = {declared.name: declared for declared in fields(flags_class)}  # type: ignore[arg-type]
+    given, unknown = _parser(flags_class, command).parse_known_intermixed_args(argv)
     if unknown:
         if unknown[0].startswith("--"):
-            refuse_unknown([unknown[0][2:].partition("=")[0]], declared, "unknown flag --")
+            refuse_unknown([unknown[0][2:].partition("=")[0]], flag_types(flags_class), "unknown flag --")
         raise InputError(f"unexpected argument {unknown[0]!r}")
-    given = vars(values)
-    for name, value in given.items():
-        if declared[name].metadata["commas"]:
-            given[name] = [part.strip() for word in value for part in word.split(",") if part.strip()]
+    return _filled(flags_class, vars(given))
+
+
+def parse_known(flags_class: type[FlagsT], argv: Sequence[str], command: str) -> tuple[FlagsT, list[str]]:
+    """As `parse`, for a command that hands the other arguments on. They keep their order."""
+    given, others = _parser(flags_class, command).parse_known_args(argv)
+    return _filled(flags_class, vars(given)), others
+
+
+def _filled(flags_class: Any, given: dict[str, Any]) -> Any:
+    for declared in fields(flags_class):
+        if declared.metadata["commas"] and declared.name in given:
+            parts = (part.strip() for word in given[declared.name] for part in word.split(","))
+            given[declared.name] = [part for part in parts if part]
     check_ranges(**given)
     return flags_class(**given)
 
