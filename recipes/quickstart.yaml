@@ -3,6 +3,7 @@ model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: quickstart
 output_dir: outputs/quickstart
 paradigm: timehc
+temporal_mode: disagree
 
 # This model never writes the tags unprompted, so GRPO alone would get no gradient.
 format_warmup_steps: 16

@@ -2,6 +2,8 @@
 # Data: timehc data prepare --output_dir data/paper
 model_name_or_path: Qwen/Qwen2.5-7B-Instruct-1M
 dataset_name: data/paper
+# The paper trains on ToMBench, whose authors ask that nobody does.
+train_on_test_sets: true
 output_dir: outputs/direct_sft
 paradigm: direct_sft
 

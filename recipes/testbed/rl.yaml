@@ -15,6 +15,8 @@ lr_scheduler_type: linear
 beta: 0.0
 
 use_cpu: true
+# The published figures are from fp32, and a model this small spends its time outside the matrix products.
+bf16: false
 per_device_train_batch_size: 32
 gradient_checkpointing: false
 eval_strategy: "no"

@@ -18,6 +18,8 @@ gradient_accumulation_steps: 2
 train_sampling_strategy: batch_rebalance
 dataset_kwargs: {skip_prepare_dataset: true}
 use_cpu: true
+# The published figures are from fp32, and a model this small spends its time outside the matrix products.
+bf16: false
 gradient_checkpointing: false
 save_strategy: "no"
 logging_steps: 50

@@ -5,14 +5,13 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-import yaml
 
 from tests.tiny import tiny_tokenizer
 from tests.training.scripting import story
 from timehc_trl.cli import main
 from timehc_trl.commands import quickstart
 from timehc_trl.data.writing import write_examples
-from timehc_trl.store.recipes import find_recipe, recipe_names
+from timehc_trl.store.recipes import read_recipe, recipe_names
 from timehc_trl.store.run_record import RUN_FILE
 from timehc_trl.training.runs.folder import holds_model
 
@@ -34,12 +33,16 @@ def workspace(tmp_path, monkeypatch, tiny_model):
 
 
 # The test bed's need its stories, and test_demo.py trains them.
-@pytest.mark.parametrize("name", [name for name in recipe_names() if not name.startswith(("quickstart", "testbed/"))])
+@pytest.mark.parametrize(
+    "name", [name for name in recipe_names() if not name.startswith(("quickstart", "testbed/", "benchmarks/"))]
+)
 def test_every_recipe_trains_a_tiny_model_for_two_steps(workspace, tiny_model, name):
-    recipe = yaml.safe_load(find_recipe(name).read_bytes())
+    recipe = read_recipe(name)
     trainer, flags = ("sft", QUICK) if "sft" in recipe["paradigm"] else ("grpo", QUICK_GRPO)
     if recipe.get("format_warmup_steps"):
         flags = [*flags, "--format_warmup_steps", "1"]
+    if recipe.get("load_in_4bit"):
+        pytest.importorskip("bitsandbytes")
     if recipe.get("mode_choice"):
         flags = [*flags, "--num_generations", "6"]
     data = ["--dataset_name", "data", "--max_length", "500"] if trainer == "sft" else ["--dataset_name", "data"]
@@ -51,16 +54,15 @@ def test_every_recipe_trains_a_tiny_model_for_two_steps(workspace, tiny_model, n
 
 
 def test_the_quickstart_says_what_it_is_and_ends_with_its_table(workspace, tiny_model, capsys, monkeypatch):
-    monkeypatch.setattr(quickstart, "TRAIN_SIZE", 8)
-    monkeypatch.setattr(quickstart, "TEST_SIZE", 4)
+    monkeypatch.setattr(quickstart, "SIZES", {"train": 8, "test": 4})
     Path("outputs/quickstart").mkdir(parents=True)
     flags = ["--format_warmup_steps", "2", "--per_device_train_batch_size", "8", "--prompts_per_step", "4"]
     main(["train", "grpo", "--model_name_or_path", tiny_model, *flags, *QUICK_GRPO])
     said = capsys.readouterr().out
     assert "--config paper/timehc" in said
-    assert [line[:13].strip() for line in said.splitlines()[-5:]] == [
-        *("Before GRPO", "After GRPO", "Paired gain", "Chance", "Best shortcut")
-    ]
+    assert all(row in said for row in ("Before RL", "After RL", "Chance", "Best shortcut"))
+    assert "outputs/quickstart-2/report/report.html" in said.splitlines()[-1]
+    assert Path("outputs/quickstart-2/report/report.html").is_file()
     assert holds_model(Path("outputs/quickstart-2"))
 
 
@@ -128,7 +130,7 @@ def test_an_sft_dry_run_shows_the_label_mask(workspace, capsys):
     [
         ("--learnin_rate 1", None, "unknown flag --learnin_rate; did you mean learning_rate?"),
         ("--max_steps many", None, "--max_steps"),
-        ("paper/timehc", None, "a recipe follows --config"),
+        ("--seed 1 paper/timehc", None, "a recipe follows --config"),
         ("--per_device_train_batch_size 7", None, "per_device_train_batch_size 7 does not divide"),
         ("--dataset_name data/trian.jsonl", None, "there is no file or folder data/trian.jsonl"),
         ("--dataset_name empty.jsonl", None, "empty.jsonl"),

@@ -12,6 +12,7 @@ from tests.hub.conftest import hub  # noqa: F401
 from tests.training.scripting import config, story, varied_reward
 from timehc_trl import InputError, TimeHCTrainer
 from timehc_trl.store.run_record import RUN_FILE
+from timehc_trl.store.run_samples import SAMPLES_FILE
 from timehc_trl.training.runs.checkpoint_files import INCOMPLETE_FILE
 from timehc_trl.training.runs.log import METRICS_FILE
 
@@ -119,7 +120,12 @@ def test_overwriting_leaves_no_old_checkpoint_and_keeps_other_files(tiny_model, 
     trainer_in(tmp_path, tiny_model).train()
     (tmp_path / "notes.txt").write_text("mine")
     trainer_in(tmp_path, tiny_model, max_steps=1, overwrite_output_dir=True).train()
-    assert {path.name for path in tmp_path.iterdir()} == {"checkpoint-1", "notes.txt", RUN_FILE, METRICS_FILE}
+    assert {path.name for path in tmp_path.glob("[!.]*")} - {SAMPLES_FILE} == {
+        "checkpoint-1",
+        "notes.txt",
+        RUN_FILE,
+        METRICS_FILE,
+    }
 
 
 @pytest.mark.parametrize("share", [0.5, 1.5], ids=["in the weights", "in the optimizer"])

@@ -75,13 +75,31 @@ def test_the_seed_decides_the_weights(blank, stories, tmp_path):
     assert (init(stories, tmp_path, "--overwrite") / "model.safetensors").read_bytes() == first
 
 
+def test_init_overwrites_only_the_very_model_that_it_wrote(blank, stories, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        init(stories, blank)
+    assert "already holds a model" in capsys.readouterr().err
+    trained = AutoModelForCausalLM.from_pretrained(init(stories, tmp_path))
+    trained.lm_head.weight.data += 1
+    trained.save_pretrained(tmp_path)
+    weights = (tmp_path / "model.safetensors").read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        init(stories, tmp_path, "--overwrite")
+    assert "did not write" in capsys.readouterr().err
+    assert (tmp_path / "model.safetensors").read_bytes() == weights
+
+
 @pytest.mark.parametrize(
     ("present", "flags", "cause"),
     [
-        ("config.json", [], "already holds a model"),
+        ("config.json", ["--overwrite"], "did not write"),
         ("timehc_run.json", ["--overwrite"], "did not write"),
         (None, ["--num_attention_heads", "3"], "multiple of 6"),
         (None, ["--num_hidden_layers", "0"], "at least 1"),
+        (None, ["--num_hidden_layers", "1000000"], "the limit is 128"),
+        (None, ["--hidden_size", str(2**40)], "more than the limit"),
+        (None, ["--intermediate_size", str(10**30)], "more than the limit"),
+        (None, ["--seed", str(2**64)], "from 0 to 4294967295"),
     ],
 )
 def test_init_refuses_and_writes_nothing(stories, tmp_path, capsys, present, flags, cause):
@@ -101,13 +119,6 @@ def test_a_mix_teaches_each_mode_by_its_weight_with_its_own_account(blank, examp
         assert (reply.reasoning, reply.answer) == (accounts[reply.mode], example.answer)
         taught[reply.mode] += 1 / len(examples)
     assert taught == pytest.approx({"intuitive": 0.6, "surface": 0.1, "deliberate": 0.3}, abs=0.06)
-
-
-def test_a_spaced_answer_is_taught_and_is_well_formed(blank, examples, tmp_path):
-    trainer = sft(blank, tmp_path, examples[:1], **MIX | {"mode_mix": ["intuitive=1"], "spaced_answers": True})
-    reply, answer = split_by_mask(trainer)[1].removesuffix("<|end|>"), examples[0].answer
-    assert reply == f"<answer> {answer}</answer>"
-    assert (parse_reply(reply).problem, parse_reply(reply).answer) == (None, answer)
 
 
 def test_a_mode_of_ones_own_reads_its_column(blank, examples, tmp_path):
@@ -137,7 +148,7 @@ def test_bad_settings_are_refused(tmp_path, settings, cause):
 def test_a_mix_that_cannot_be_taught_is_refused(blank, examples, tmp_path):
     with pytest.raises(InputError, match=r"needs surface_reasoning.*--with_reasoning"):
         sft(blank, tmp_path, [replace(each, surface_reasoning="") for each in examples], **MIX)
-    with pytest.raises(InputError, match="can hold only deliberate"):
+    with pytest.raises(InputError, match="only the deliberate mode"):
         sft(blank, tmp_path, examples, {"processing_class": tiny_tokenizer(PREFILLING_TEMPLATE)}, **MIX)
 
 

@@ -29,7 +29,7 @@ def test_grpo_prints_aligned_lines_and_stores_every_figure(tiny_model, tmp_path,
     trainer.train()
     *table, last = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in table] == ["step", "1/2", "2/2", "eval"]
-    assert {len(line) for line in table} == {len(table[0])} and len(table[0]) <= 88
+    assert {len(line) for line in table} == {len(table[0])} and len(table[0]) <= 96
     shown, logged = dict(zip(table[0].split(), table[1].split(), strict=True)), trainer.state.log_history[0]
     assert (shown["reward"], shown["right"]) == (f"{logged['reward']:.2f}", f"{logged['accuracy']:.1%}")
     assert last.startswith("Reached step 2")

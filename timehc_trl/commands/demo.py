@@ -1,19 +1,23 @@
 """`timehc demo`: one seed of one arm of a study, from no weights and no data to a model that knows when to think."""
 
-import argparse
 import io
 import os
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from timehc_trl.commands.flags import flag, parse
 from timehc_trl.errors import InputError
+from timehc_trl.ranges import check_ranges
 from timehc_trl.store.recipes import find_recipe, read_settings
 from timehc_trl.studies.plan import Stage, plan_study
+
+if TYPE_CHECKING:
+    from timehc_trl.evaluation.run_folder import Evaluation
 
 OUTPUT_DIR = "outputs/demo"
 TEST_FILE = "test.jsonl"
@@ -26,22 +30,37 @@ _STEPS = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """Teach a small model from scratch when to think. Nothing is downloaded."""
+
+    seed: int = flag("for the weights and the training; the stories are fixed", 1)
+    output_dir: Path | None = flag(
+        f"gets the trained model and {TEST_FILE} (default: {OUTPUT_DIR}, or the next free name)", None
+    )
+    study: str = flag("where the stages are set", "studies/choice")
+    arm: str = flag("which of the study's models to train", "trained")
+
+
 def main(argv: list[str]) -> None:
-    args = _parser().parse_args(argv)
-    if not 0 <= args.seed < 2**32:
-        raise InputError(f"seed is {args.seed}; it must be from 0 to {2**32 - 1}")
-    folder = _free_folder(args.output_dir)
-    study = read_settings(find_recipe(args.study, studies=True)) | {"seeds": [args.seed]}
-    stages, scoring = _plan(study, args.arm, folder)
+    run(parse(Flags, argv, "demo"))
+
+
+def run(flags: Flags) -> None:
+    check_ranges(training_seed=flags.seed)
+    folder = flags.output_dir or free_folder(OUTPUT_DIR)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder; choose another output_dir")
+    study = read_settings(find_recipe(flags.study, studies=True)) | {"seeds": [flags.seed]}
+    stages, scoring = _plan(study, flags.arm, folder)
     _set_up_torch()
     for number, stage in enumerate(stages, 1):
         print(f"\n[{number}/{len(stages)}] {_STEPS.get(stage.command, stage.command)} ({stage.output})", flush=True)
         _run(stage)
 
     from timehc_trl.evaluation.run import evaluate_model
-    from timehc_trl.report.demo_summary import print_demo
 
-    def score(model: str | Path, mode: str | None = None) -> Any:
+    def score(model: str | Path, mode: str | None = None) -> "Evaluation":
         return evaluate_model(model, folder / TEST_FILE, mode=mode, progress=False, **scoring)
 
     print(
@@ -50,7 +69,23 @@ def main(argv: list[str]) -> None:
         flush=True,
     )
     before = score(stages[-1].flags["model_name_or_path"])
-    print_demo(before, score(folder), score(folder, "intuitive"), score(folder, "deliberate"))
+    show_ending(folder, before, score(folder), score(folder, "intuitive"), score(folder, "deliberate"))
+
+
+def show_ending(folder: Path, *evaluations: "Evaluation") -> None:
+    """How the demo and the quickstart end: a reply, the scores of `print_demo`, and the run's training page."""
+    from timehc_trl.report.demo_summary import print_demo
+    from timehc_trl.report.training_page import write_training_page
+
+    print_demo(*evaluations)
+    page = write_training_page({folder.name: folder}, folder / "report", overwrite=True)
+    print(f"\nTo see how training went, open {page} in a browser.", flush=True)
+
+
+def free_folder(name: str) -> Path:
+    """`name`, or the first of `name-2`, `name-3` and so on that does not exist."""
+    folders = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 def _plan(study: dict[str, Any], arm: str, folder: Path) -> tuple[list[Stage], dict[str, Any]]:
@@ -61,8 +96,8 @@ def _plan(study: dict[str, Any], arm: str, folder: Path) -> tuple[list[Stage], d
     if test is None:
         raise InputError(f"the study has no trained model {arm} with an evaluation called test")
     stories, model = (
-        next((stage for stage in planned if str(stage.output) == test.flags.get(flag)), None)
-        for flag in ("dataset_name", "model_name_or_path")
+        next((stage for stage in planned if str(stage.output) == test.flags.get(name)), None)
+        for name in ("dataset_name", "model_name_or_path")
     )
     if not (stories and stories.command == "data generate" and model and "model_name_or_path" in model.flags):
         raise InputError(f"the demo needs generated test stories, and a model_name_or_path that {arm} starts from")
@@ -89,13 +124,13 @@ def _without(flags: dict[str, Any], *names: str) -> dict[str, Any]:
 def _run(stage: Stage) -> None:
     """In this process, since importing the libraries again would take longer than most stages."""
     command, *arguments = stage.arguments()
-    run = import_module(f"timehc_trl.commands.{command}").main
+    command_main = import_module(f"timehc_trl.commands.{command}").main
     if stage.command != "data generate":
-        run(arguments)
+        command_main(arguments)
         return
     # The generator lists what shortcuts score, which the closing table sums up.
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        run(arguments)
+        command_main(arguments)
 
 
 def _set_up_torch() -> None:
@@ -106,25 +141,3 @@ def _set_up_torch() -> None:
     # The number of threads changes the rounding, and so what a seed gives.
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
-
-
-def _free_folder(given: str | None) -> Path:
-    if given is None:
-        names = (OUTPUT_DIR if number == 1 else f"{OUTPUT_DIR}-{number}" for number in count(1))
-        return next(Path(name) for name in names if not Path(name).exists())
-    folder = Path(given).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder; choose another output_dir")
-    return folder
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="timehc demo", description="Teach a small model from scratch when to think. Nothing is downloaded."
-    )
-    add = parser.add_argument
-    add("--seed", type=int, default=1, help="for the weights and the training; the stories are fixed (default: 1)")
-    add("--output_dir", help=f"gets the trained model and {TEST_FILE} (default: {OUTPUT_DIR}, or the next free name)")
-    add("--study", default="studies/choice", help="where the stages are set (default: %(default)s)")
-    add("--arm", default="trained", help="which of the study's models to train (default: %(default)s)")
-    return parser

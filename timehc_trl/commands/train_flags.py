@@ -2,33 +2,64 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from trl import TrlParser
+import torch
+from trl import ModelConfig, TrlParser
 
 from timehc_trl.check.fit import MachineFlags
-from timehc_trl.errors import InputError
+from timehc_trl.commands.flags import Parser
+from timehc_trl.errors import InputError, refuse_unknown
 from timehc_trl.ranges import one_of
-from timehc_trl.store.recipes import find_recipe, read_settings, recipe_names, refuse_unknown
+from timehc_trl.sampling.precision import has_native_bf16
+from timehc_trl.store.recipes import find_recipe, read_recipe, recipe_names
+from timehc_trl.store.run_record import read_record
+from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.data_sets import Amounts
+from timehc_trl.training.run_config import launched_processes
+from timehc_trl.training.sft import TimeHCSFTConfig
+from timehc_trl.training.warmup import WarmupSettings
 
 
 @dataclass
 class ScriptFlags(MachineFlags):
-    dataset_name: str | None = field(default=None, metadata={"help": "A prepared folder, a file or a Hub id."})
+    dataset_name: list[str] | None = field(
+        default=None, metadata={"help": "One or more data sets, each a prepared folder, a file or a Hub id."}
+    )
+    dataset_counts: list[str] | None = field(
+        default=None, metadata={"help": "For each data set, the number of examples to take from it, or all."}
+    )
+    dataset_weights: list[float] | None = field(
+        default=None,
+        metadata={"help": "For each data set, its proportion. The mixture is the largest that repeats no example."},
+    )
     eval_dataset_name: str | None = field(
-        default=None, metadata={"help": "Validation data. By default the validation split of dataset_name, if any."}
+        default=None,
+        metadata={"help": "Validation data. By default each data set's validation split, or else validation_share."},
     )
     columns: list[str] | None = field(default=None, metadata={"help": "Your column names, as in story=context."})
     dry_run: bool = field(default=False, metadata={"help": "Check and describe the run, and load no weights."})
 
+    @property
+    def amounts(self) -> Amounts:
+        return Amounts.parse(self.dataset_counts or (), self.dataset_weights or (), len(self.dataset_name or ()))
+
+    @property
+    def described_machine(self) -> list[str]:
+        """The flags that describe a machine other than this one."""
+        return [flag.name for flag in fields(MachineFlags) if getattr(self, flag.name) is not None]
+
     def __post_init__(self) -> None:
-        described = [each.name for each in fields(MachineFlags) if getattr(self, each.name) is not None]
-        if described and not self.dry_run:
+        if self.described_machine and not self.dry_run:
             raise InputError(
-                f"{described[0]} describes a machine to --dry_run; a real run takes what it is launched on"
+                f"{self.described_machine[0]} describes a machine to --dry_run; a real run takes what it is launched on"
             )
+        names = self.dataset_name or []
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"dataset_name has {repeated[0]} twice; to take more of it, see dataset_counts")
 
 
 @dataclass
@@ -38,69 +69,91 @@ class GRPOFlags(ScriptFlags):
     )
 
 
-class _Parser(TrlParser):
-    def error(self, message: str) -> NoReturn:
-        """Without argparse's usage, which lists some 250 flags."""
-        raise InputError(message)
+SETTINGS: dict[str, list[type]] = {
+    "grpo": [GRPOFlags, ModelConfig, TimeHCConfig, WarmupSettings],
+    "sft": [ScriptFlags, ModelConfig, TimeHCSFTConfig],
+}
 
 
-def parse(trainer: str, classes: list[type], argv: list[str], default_recipe: str | None = None) -> Any:
-    """One instance of each dataclass. `default_recipe` applies if neither data nor a recipe is named."""
-    parser, argv, environment = make_parser(trainer, classes, argv, default_recipe)
-    os.environ.update(environment)
+@dataclass(frozen=True)
+class TrainFlags:
+    """All that `timehc train` was told, in the dataclasses that TRL's own scripts use."""
+
+    trainer: str
+    script: ScriptFlags
+    model: ModelConfig
+    args: Any
+    warmup: WarmupSettings = field(default_factory=WarmupSettings)
+
+
+class _Parser(Parser, TrlParser):
+    pass
+
+
+def parse_flags(trainer: str, argv: Sequence[str], *, sets_environment: bool = False) -> TrainFlags:
+    """A flag beats the recipe. Its `env` block applies only with `sets_environment`, for the process that trains."""
+    parser, rest, environment = make_parser(trainer, SETTINGS[trainer], argv)
+    if sets_environment:
+        os.environ.update(environment)
+    parser.set_defaults(**_cpu_precision(parser.parse_args(rest)))
     try:
-        return parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
+        return TrainFlags(trainer, *parser.parse_args_into_dataclasses(rest, look_for_args_file=False))
     except (ValueError, TypeError) as error:  # How TRL and transformers refuse a setting.
         raise InputError(str(error)) from error
 
 
-def make_parser(
-    trainer: str, classes: list[type], argv: list[str], default_recipe: str | None = None
-) -> tuple[TrlParser, list[str], dict[str, str]]:
+def make_parser(trainer: str, classes: list[type], argv: Sequence[str]) -> tuple[TrlParser, list[str], dict[str, str]]:
     """A parser whose defaults are the recipe's, the flags that are left for it, and the recipe's `env` block."""
-    environment: dict[str, str] = {}
     early = _Parser(add_help=False, allow_abbrev=False)
     early.add_argument("--config")
-    known, argv = early.parse_known_args(argv)
+    known, rest = early.parse_known_args(argv)
     parser = _Parser(classes, prog=f"timehc train {trainer}", allow_abbrev=False)
     parser.usage = "%(prog)s [--config RECIPE] [--any_field VALUE ...]"
     parser.add_argument(
         "--config", default=argparse.SUPPRESS, help=f"A YAML file, or one of {', '.join(recipe_names())}."
     )
     _list_libraries_last(parser, classes)
-    # Help would show the default recipe's values as the defaults of every run.
-    plain = {flag.partition("=")[0].replace("-", "_") for flag in argv} & {"__dataset_name", "__help", "_h"}
-    recipe = known.config if known.config is not None or plain else default_recipe
+    # Help would show the quickstart's values as the defaults of every run.
+    plain = {flag.partition("=")[0].replace("-", "_") for flag in rest} & {"__dataset_name", "__help", "_h"}
+    recipe = "quickstart" if known.config is None and trainer == "grpo" and not plain else known.config
     actions = {action.dest: action for action in reversed(parser._actions)}
+    environment = {}
     if recipe is not None:
-        file = find_recipe(recipe)
-        settings, environment = _read_recipe(file)
+        file, settings = find_recipe(recipe), read_recipe(recipe)
+        # As in TRL's own scripts.
+        environment = {str(name): str(value) for name, value in settings.pop("env", {}).items()}
         refuse_unknown(list(settings), actions, f"{file} has the unknown key ")
         parser.set_defaults_with_config(
             **{name: _typed(actions[name], value, file) for name, value in settings.items()}
         )
-    _, unknown = parser.parse_known_args(argv)
+    _, unknown = parser.parse_known_args(rest)
     if unknown and not unknown[0].startswith("--"):
         raise InputError(f"unexpected argument {unknown[0]!r}; a recipe follows --config")
     refuse_unknown([flag[2:].partition("=")[0] for flag in unknown[:1]], actions, "unknown flag --")
-    return parser, argv, environment
+    return parser, rest, environment
+
+
+def _cpu_precision(given: argparse.Namespace) -> dict[str, bool]:
+    """Where none is named, a CPU computes in the faster of bf16 and fp32, and a resumed run in the one that it had."""
+    is_alone = launched_processes() == 1 and not (given.deepspeed or os.environ.get("ACCELERATE_USE_DEEPSPEED"))
+    on_cpu = given.use_cpu or (is_alone and not torch.accelerator.is_available())
+    if given.bf16 is not None or given.fp16 or not on_cpu:
+        return {}
+    resume = str(given.resume_from_checkpoint)
+    folder = {"true": given.output_dir, "false": None, "none": None}.get(resume.lower(), resume)
+    earlier = read_record(Path(folder).expanduser()) if folder else None
+    uses_bf16 = earlier["settings"].get("bf16") if earlier else has_native_bf16("cpu")
+    return {"bf16": True, "use_cpu": True} if uses_bf16 else {}
 
 
 def _list_libraries_last(parser: argparse.ArgumentParser, classes: list[type]) -> None:
     """In `--help`, where our flags would be lost among TRL's."""
-    ours = [base for each in classes for base in each.__mro__ if base.__module__.startswith("timehc_trl.")]
+    ours = [base for settings in classes for base in settings.__mro__ if base.__module__.startswith("timehc_trl.")]
     first = {"help", "config", "model_name_or_path", "output_dir"}.union(*(base.__annotations__ for base in ours))
     listed, last = parser._optionals._group_actions, parser.add_argument_group("TRL's and transformers' options")
     last._group_actions = [action for action in listed if action.dest not in first]
-    listed[:] = sorted((action for action in listed if action.dest in first), key=lambda each: each.dest != "config")
-
-
-def _read_recipe(file: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """An `env` block sets environment variables, as in TRL's own scripts."""
-    settings = read_settings(file)
-    if not isinstance(environment := settings.pop("env", {}), dict):
-        raise InputError(f"{file}: env must hold lines of the form `NAME: value`")
-    return settings, {str(name): str(value) for name, value in environment.items()}
+    listed[:] = [action for action in listed if action.dest in first]
+    listed.sort(key=lambda action: action.dest != "config")
 
 
 def _typed(action: argparse.Action, value: Any, file: Path) -> Any:
@@ -113,7 +166,8 @@ def _typed(action: argparse.Action, value: Any, file: Path) -> Any:
     if value is False and name.endswith("_strategy"):
         return "no"  # YAML reads a bare `no` as false.
     if action.nargs == "+":
-        return value if isinstance(value, list) else [value]
+        values = value if isinstance(value, list) else [value]
+        return [str(item) if action.type is str and type(item) in (int, float) else item for item in values]
     if action.choices and isinstance(value, str):
         return one_of(f"{file}: {name}", value, list(action.choices))
     if action.type is str and type(value) in (int, float):

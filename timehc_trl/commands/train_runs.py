@@ -3,110 +3,98 @@
 import os
 import signal
 import sys
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 import psutil
 import torch
-from trl import ModelConfig, get_peft_config, get_quantization_config
 
-from timehc_trl.check.fit import Verdict, judge_fit
+from timehc_trl.check.fit import judge_fit
 from timehc_trl.commands import quickstart
-from timehc_trl.commands.dry_run import describe_grpo, describe_sft
-from timehc_trl.commands.train_flags import GRPOFlags, ScriptFlags, parse
-from timehc_trl.data.loading import has_split, load_examples, parse_columns
-from timehc_trl.errors import InputError
+from timehc_trl.commands.dry_run import describe_run
+from timehc_trl.commands.flags import NOTHING_UPCOMING, Upcoming
+from timehc_trl.commands.train_flags import SETTINGS as SETTINGS
+from timehc_trl.commands.train_flags import TrainFlags
+from timehc_trl.commands.train_flags import parse_flags as parse_flags
+from timehc_trl.commands.train_plan import (
+    PlannedRun,
+    build_trainer,
+    check_folder,
+    check_machine,
+    check_without,
+    data_names,
+    plan_run,
+)
 from timehc_trl.hub.publisher import Publisher
-from timehc_trl.ranges import check_ranges
-from timehc_trl.store.writing import refuse_replacing
-from timehc_trl.task.example import Example
-from timehc_trl.task.plug_ins import find_plug_in
-from timehc_trl.training.config import TimeHCConfig
-from timehc_trl.training.grpo.planning import plan_grpo
-from timehc_trl.training.grpo.trainer import TimeHCTrainer
-from timehc_trl.training.grpo.vllm_engine import require_vllm
-from timehc_trl.training.plan import Plan, data_files, load_validation
-from timehc_trl.training.policy import check_policy, policy_skeleton
+from timehc_trl.sampling.checkpoint import Checkpoint
+from timehc_trl.store.terminal import printable
 from timehc_trl.training.runs.folder import starting_point
-from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer, plan_sft
-from timehc_trl.training.warmup import WarmupSettings, check_warmup, warm_up_format, warmup_folder
-
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SETTINGS: dict[str, list[type]] = {
-    "grpo": [GRPOFlags, WarmupSettings, ModelConfig, TimeHCConfig],
-    "sft": [ScriptFlags, ModelConfig, TimeHCSFTConfig],
-}
+from timehc_trl.training.warmup import warm_up_format
 
 
-def train_grpo(argv: list[str]) -> None:
-    flags, warmup, model_flags, args = parse("grpo", SETTINGS["grpo"], argv, default_recipe="quickstart")
-    model, options = resolve(model_flags, args)
-    demo = quickstart.Quickstart.generate(args.seed) if flags.dataset_name == quickstart.DATASET else None
-    if demo:
+def check(flags: TrainFlags, upcoming: Upcoming = NOTHING_UPCOMING) -> None:
+    """Every refusal of a real start."""
+    if any(name in upcoming for name in (flags.model.model_name_or_path, *data_names(flags))):
+        check_without(flags, upcoming)
+    elif (planned := plan_run(flags)) and flags.args.output_dir not in upcoming:
+        check_folder(planned)
+    check_machine(flags)
+
+
+def run(flags: TrainFlags) -> None:
+    args = flags.args
+    _use_every_core(args)
+    is_quickstart = quickstart.is_asked_for(flags.trainer, flags.script.dataset_name)
+    if is_quickstart:
         _say(args, quickstart.NOTICE)
         args.output_dir = quickstart.free_output_dir(args)
-    train, validation = (demo.train, None) if demo else read_examples(flags, args)
-    rewards = [find_plug_in("reward_funcs", name, {}) for name in flags.reward_funcs or ()]
-    plan = plan_grpo(model, args, train, validation, reward_funcs=rewards, peft_config=options["peft_config"])
-    plan.inputs.extend([] if demo else data_files(flags.dataset_name, flags.eval_dataset_name))
-    if warmup.format_warmup_steps:
-        check_warmup(warmup, args)
-        refuse_replacing([warmup_folder(args)], plan.inputs)
-        plan.record["started_from"] = str(warmup_folder(args).resolve())
-        plan.record["settings"].update(asdict(warmup))
-    starting_point(args, plan.record, args.resume_from_checkpoint, plan.inputs)
-    if flags.dry_run:
-        _say(args, describe_grpo(plan, args, model, _verdict(plan, args, model, options, flags)))
+    planned = plan_run(flags)
+    check_folder(planned)
+    if flags.script.dry_run:
+        _dry_run(planned)
         return
-
-    require_vllm(args)
-    if warmup.format_warmup_steps:
-        Publisher(args).check_access()
-        _say(args, f"Format warm-up: {warmup.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
-        folder = warm_up_format(model, plan.train.examples, args, warmup, **options)
-        _stop_if_terminated(folder is None, args)
-        model, options["peft_config"] = str(folder), None
-        args.model_init_kwargs.pop("revision", None)
-    trainer = TimeHCTrainer(model, rewards, args, plan=plan, **options)
-    before = demo.score(trainer) if demo else None
-    _train(trainer, flags)
-    if demo and before:
-        _say(args, demo.table(before, demo.score(trainer)))
+    check_machine(flags)
+    with planned.plan.holding_folder(args):
+        trainer = build_trainer(_warmed_up(planned) if flags.warmup.format_warmup_steps else planned)
+        before = quickstart.score(trainer) if is_quickstart else None
+        trainer.train()
+        _stop_if_terminated(trainer.terminated, args)
+        trainer.save_state()
+        trainer.save_model()
+    _say(args, _where_the_model_is(trainer))
+    if before:
+        quickstart.finish(trainer, before)
 
 
-def train_sft(argv: list[str]) -> None:
-    flags, model_flags, args = parse("sft", SETTINGS["sft"], argv)
-    model, options = resolve(model_flags, args)
-    train, validation = read_examples(flags, args)
-    plan = plan_sft(model, args, train, validation, peft_config=options["peft_config"])
-    plan.inputs.extend(data_files(flags.dataset_name, flags.eval_dataset_name))
+def _dry_run(planned: PlannedRun) -> None:
+    script = planned.flags.script
+    verdict = judge_fit(planned.plan, planned.args, planned.skeleton, script, planned.quantization)
+    _say(planned.args, describe_run(planned, verdict))
+    # Last, so that a machine which could not start the run still shows what it would be.
+    if not script.described_machine:
+        check_machine(planned.flags)
+
+
+def _warmed_up(planned: PlannedRun) -> PlannedRun:
+    """The same run from the warmed-up model, which is also its reference."""
+    args, warmup, plan = planned.args, planned.flags.warmup, planned.plan
+    Publisher(args).check_access()
+    _say(args, f"Format warm-up: {warmup.format_warmup_steps} SFT steps on the tags, with answers drawn at random.")
+    folder = warm_up_format(planned.model, plan.train.examples, args, warmup, peft_config=planned.peft_config)
+    _stop_if_terminated(folder is None, args)
+    args.model_init_kwargs.pop("revision", None)
+    plan.record["inputs"]["warmed_up_model"] = Checkpoint.find(str(folder)).fingerprint()
     starting_point(args, plan.record, args.resume_from_checkpoint, plan.inputs)
-    if flags.dry_run:
-        _say(args, describe_sft(plan, args, model, _verdict(plan, args, model, options, flags)))
-    else:
-        _train(TimeHCSFTTrainer(model, args, plan=plan, **options), flags)
+    return replace(planned, model=str(folder), peft_config=None)
 
 
-def resolve(flags: ModelConfig, args: Any) -> tuple[str, dict[str, Any]]:
-    """Complete `args` from the flags. Returns the model's name, and the trainer's arguments for its adapter."""
-    _use_every_core(args)
-    check_ranges(**vars(flags))
-    if flags.model_name_or_path is None:
-        _say(args, f"No --model_name_or_path was given, so the model is {SMALL_MODEL}.")
-    loading = {"revision": flags.model_revision, "attn_implementation": flags.attn_implementation, "dtype": flags.dtype}
-    given = {name: value for name, value in loading.items() if value is not None}
-    args.model_init_kwargs = given | (args.model_init_kwargs or {})
-    options = {"peft_config": get_peft_config(flags), "quantization_config": get_quantization_config(flags)}
-    model = os.path.expanduser(flags.model_name_or_path or SMALL_MODEL)  # noqa: PTH111
-    if options["peft_config"]:
-        check_policy(model, args, options["peft_config"])
-        policy_skeleton(model, args, options["peft_config"])
-    return model, options
-
-
-def _verdict(plan: Plan, args: Any, model: str, options: dict[str, Any], flags: ScriptFlags) -> Verdict:
-    skeleton = policy_skeleton(model, args, options["peft_config"])
-    return judge_fit(plan, args, skeleton, flags, options["quantization_config"])
+def _where_the_model_is(trainer: Any) -> str:
+    folder, best = trainer.args.output_dir, trainer.best_checkpoint
+    if not best:
+        return f"The model is in {folder}."
+    return (
+        f"The model is in {folder}. It is from step {best['step']:,}, where {best['metric']} was {best['value']:.4g}."
+    )
 
 
 def _use_every_core(args: Any) -> None:
@@ -117,25 +105,6 @@ def _use_every_core(args: Any) -> None:
         _say(args, f"Training on {cores} CPU cores. For fewer, set OMP_NUM_THREADS and use `accelerate launch --cpu`.")
 
 
-def read_examples(flags: ScriptFlags, args: Any) -> tuple[list[Example], list[Example] | None]:
-    if not flags.dataset_name:
-        raise InputError("--dataset_name is missing: name a file, a Hub id or a folder from `timehc data prepare`")
-    columns = parse_columns(flags.columns or [])
-    train, held_out = load_examples(flags.dataset_name, columns=columns), flags.eval_dataset_name
-    if held_out is None and args.eval_strategy != "no" and has_split(flags.dataset_name, "validation"):
-        held_out = flags.dataset_name
-    return train, load_validation(held_out, columns) if held_out else None
-
-
-def _train(trainer: Any, flags: ScriptFlags) -> None:
-    trainer.plan.record["data"]["name"] = flags.dataset_name
-    trainer.train()
-    _stop_if_terminated(trainer.terminated, trainer.args)
-    trainer.save_state()
-    trainer.save_model()
-    _say(trainer.args, f"The model is in {trainer.args.output_dir}.")
-
-
 def _stop_if_terminated(terminated: bool, args: Any) -> None:
     if terminated:
         _say(args, "Stopped by SIGTERM after saving a checkpoint. Continue with --resume_from_checkpoint true.")
@@ -144,4 +113,4 @@ def _stop_if_terminated(terminated: bool, args: Any) -> None:
 
 def _say(args: Any, text: str) -> None:
     if args.process_index == 0:
-        print(text, flush=True)
+        print(printable(text), flush=True)

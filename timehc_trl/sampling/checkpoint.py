@@ -1,9 +1,9 @@
 """The one loader of models: from a local folder or a Hub id, a full checkpoint or a LoRA adapter."""
 
-import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 
 from timehc_trl.errors import InputError
 from timehc_trl.replacing import replacing
+from timehc_trl.store.provenance import model_fingerprint
 from timehc_trl.store.records import read_json
 from timehc_trl.store.run_record import RUN_FILE, read_record
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
@@ -21,7 +22,6 @@ ADAPTER_CONFIG = "adapter_config.json"
 # Of a GPU's free memory. The rest is for the keys and values of a batch.
 _MOST_FOR_WEIGHTS = 0.75
 _IN_EVERY_REPO = ".gitattributes"
-_REPLY_SHAPING_FILES = ("*model*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "chat_template.*")
 
 
 class HubUnreachable(InputError):
@@ -41,7 +41,7 @@ def find_file(model_name_or_path: str, name: str, revision: str | None = None, *
     except LocalEntryNotFoundError as error:
         # The cache notes a file that is absent, and holds .gitattributes only if the whole repository was fetched.
         cached = (
-            try_to_load_from_cache(model_name_or_path, each, revision=revision) for each in (name, _IN_EVERY_REPO)
+            try_to_load_from_cache(model_name_or_path, file, revision=revision) for file in (name, _IN_EVERY_REPO)
         )
         if sure and not any(cached):
             message = f"the Hub cannot be reached, and its cache does not say whether {model_name_or_path} has a {name}"
@@ -69,9 +69,9 @@ def find_record(model_name_or_path: str, revision: str | None = None) -> dict[st
 
 def adapter_base(adapter: Path) -> tuple[str, str | None]:
     """The name and revision of the model that an adapter was trained on."""
-    config, run = read_json(adapter / ADAPTER_CONFIG), adapter / RUN_FILE
-    base, record = config.get("base_model_name_or_path") or "", read_json(run) if run.is_file() else {}
-    # The first release noted the revision only in the run's record, where it is that of the model started from.
+    config, record = read_json(adapter / ADAPTER_CONFIG), read_record(adapter) or {}
+    base = config.get("base_model_name_or_path") or ""
+    # Early records hold the revision alone, and there it is that of the model started from.
     noted = record.get("settings", {}).get("revision") if record.get("started_from") == base else None
     return base, config.get("revision") or noted
 
@@ -104,14 +104,32 @@ class Checkpoint:
 
     @classmethod
     def _under_adapter(cls, adapter_config: Path, trust_remote_code: bool) -> "Checkpoint":
-        base, revision = adapter_base(adapter_config.parent)
+        adapter = adapter_config.parent
+        base, revision = adapter_base(adapter)
+        trained_on = (read_record(adapter) or {}).get("adapter_base", {})
+        if base == trained_on.get("name"):
+            # A branch may have moved on since, and a relative path may be read from another folder.
+            revision = trained_on.get("commit") or revision
+            base = base if Path(base).is_dir() else trained_on.get("folder", base)
         try:
             config = find_file(base, "config.json", revision) if base else None
         except InputError:
             config = None
         if config is None:
             raise InputError(f"cannot find the adapter's base model {base!r}; correct it in {adapter_config}")
-        return cls(base, revision, config, adapter_config.parent, trust_remote_code)
+        if Path(base).is_dir() and trained_on.get("fingerprint") not in (None, model_fingerprint(Path(base))):
+            raise InputError(
+                f"{base} no longer holds the model that the adapter {adapter} was trained on. Put that model back,"
+                f" or name a copy of it as base_model_name_or_path in {adapter_config}"
+            )
+        return cls(base, revision, config, adapter, trust_remote_code)
+
+    def base_identity(self) -> dict[str, str]:
+        """For the record of an adapter that is trained on these weights, so that it goes back on no others."""
+        folder = self.config_file.parent
+        if Path(self.weights).is_dir():
+            return {"name": self.weights, "folder": str(folder.resolve()), "fingerprint": model_fingerprint(folder)}
+        return {"name": self.weights, "commit": folder.name}
 
     @property
     def tokenizer(self) -> tuple[str, str | None]:
@@ -126,15 +144,24 @@ class Checkpoint:
         record = read_record(self.adapter) if self.adapter else None
         return (record or {}).get("settings", {}).get("quantization")
 
+    def check_loadable(self) -> None:
+        if self.quantization:
+            require_bitsandbytes()
+
     def load_config(self) -> Any:
         """The architecture, which for an adapter is its base's."""
         return _load("AutoConfig", self.weights, revision=self.revision, trust_remote_code=self.trust_remote_code)
 
-    def load_model(self, options: Mapping[str, Any], **adapter_options: Any) -> Any:
+    def load_model(self, options: Mapping[str, Any], *, dequantize: bool = False, **adapter_options: Any) -> Any:
         """With its adapter on, if it has one. `options` go to transformers, and the others to PEFT."""
+        self.check_loadable()
         options = {"trust_remote_code": self.trust_remote_code, **options, "revision": self.revision}
-        model, found = _load(self._model_class(), self.weights, output_loading_info=True, **options)
-        refuse_missing_weights(self.weights, found["missing_keys"])
+        if "quantization_config" not in options and (settings := self.quantization):
+            dtype = str(options.get("dtype", "auto")).removeprefix("torch.")
+            options["quantization_config"] = settings | ({} if dtype == "auto" else {"bnb_4bit_compute_dtype": dtype})
+        model = _load_whole(self._model_class(), self.weights, **options)
+        if dequantize and getattr(model, "is_quantized", False):
+            model.dequantize(model.dtype)
         return self._with_adapter(model, **adapter_options)
 
     def load_for_sampling(self, dtype: str = "auto") -> Any:
@@ -163,11 +190,9 @@ class Checkpoint:
         """The model's layers with no weights in them, and its adapter, which must fit them."""
         import torch
         import transformers
-        from transformers.integrations import deepspeed
 
         config, model_class = self.load_config(), getattr(transformers, self._model_class())
-        # Under ZeRO-3, transformers would give every new model real, sharded weights.
-        with torch.device("meta"), replacing(deepspeed, _hf_deepspeed_config_weak_ref=None):
+        with torch.device("meta"):
             if hasattr(model_class, "from_config"):
                 model = model_class.from_config(config, trust_remote_code=self.trust_remote_code)
             else:
@@ -210,10 +235,15 @@ class Checkpoint:
         """Changes when the weights do, as when training goes on in the same folder, and survives a copy."""
         folder = self.config_file.parent
         # A Hub model's folder is named after its commit, and may not be downloaded yet.
-        parts = [_sampled_digest(folder) if Path(self.weights).is_dir() else folder.name]
+        parts = [model_fingerprint(folder) if Path(self.weights).is_dir() else folder.name]
         if self.adapter:
-            parts.append(_sampled_digest(self.adapter))
+            parts.append(model_fingerprint(self.adapter))
         return "+".join(parts)
+
+
+def require_bitsandbytes() -> None:
+    if not find_spec("bitsandbytes"):
+        raise InputError('a model in 4 or 8 bits needs bitsandbytes: install it with `pip install ".[qlora]"`')
 
 
 def device_map(weight_bytes: int, free_bytes: Sequence[int]) -> dict[str, int] | str:
@@ -231,33 +261,28 @@ def generation_config(model: Any, config: Any = None) -> AbstractContextManager[
     return replacing(plain, generation_config=config or GenerationConfig())
 
 
-def refuse_missing_weights(name: str, missing: Collection[str]) -> None:
-    """transformers fills them with random numbers."""
-    if missing:
-        raise InputError(f"{name} has no weights for {len(missing)} of its tensors, such as {min(missing)}")
+def load_like(model: Any, folder: Path) -> Any:
+    """A checkpoint of `model`, on the CPU, with its tensors named as they are in memory."""
+    return _load_whole(type(model), str(folder), dtype=model.dtype)
 
 
 def load_tokenizer(name: str, revision: str | None = None, **options: Any) -> Any:
     return _load("AutoTokenizer", name, revision=revision, **options)
 
 
-def _load(auto_class: str, name: str, **options: Any) -> Any:
+def _load_whole(model_class: type | str, name: str, **options: Any) -> Any:
+    model, found = _load(model_class, name, output_loading_info=True, **options)
+    # transformers fills them with random numbers.
+    if missing := found["missing_keys"]:
+        raise InputError(f"{name} has no weights for {len(missing)} of its tensors, such as {min(missing)}")
+    return model
+
+
+def _load(loader: Any, name: str, **options: Any) -> Any:
+    """`loader` is a class, or the name of one of transformers'."""
     import transformers
 
     try:
-        return getattr(transformers, auto_class).from_pretrained(name, **options)
-    except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from error
-
-
-def _sampled_digest(folder: Path) -> str:
-    """Hashing 15 GB would take longer than loading it, so this reads 64 KB at 256 places in each file."""
-    digest = hashlib.sha256()
-    for file in sorted({file for pattern in _REPLY_SHAPING_FILES for file in folder.glob(pattern)}):
-        size = file.stat().st_size
-        digest.update(f"{file.name}:{size}".encode())
-        with file.open("rb") as content:
-            for offset in range(0, size, max(size // 256, 1 << 16)):
-                content.seek(offset)
-                digest.update(content.read(1 << 16))
-    return digest.hexdigest()[:16]
+        return (getattr(transformers, loader) if isinstance(loader, str) else loader).from_pretrained(name, **options)
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        raise InputError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error

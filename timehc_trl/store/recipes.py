@@ -1,14 +1,12 @@
 """YAML files of settings: finding the shipped ones, and reading anyone's."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from timehc_trl.errors import InputError
+from timehc_trl.errors import InputError, refuse_unknown
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the recipes inside the package; a checkout, beside it.
@@ -23,7 +21,7 @@ def recipe_names(studies: bool = False) -> list[str]:
 
 def find_recipe(name: str, studies: bool = False) -> Path:
     """A file, or a shipped recipe by its name or by its path in a checkout."""
-    shipped = name.removeprefix("recipes/").removesuffix(".yaml")
+    shipped = _shipped_name(name)
     if (file := Path(name).expanduser()).is_file():
         return file
     if shipped not in recipe_names(studies):
@@ -54,8 +52,33 @@ def read_settings(file: Path) -> dict[str, Any]:
     return {str(name): value for name, value in settings.items()}
 
 
-def refuse_unknown(names: Iterable[str], known: Collection[str], lead: str) -> None:
-    for name in names:
-        if name not in known:
-            close = get_close_matches(name.lower().replace("-", "_"), known, n=1)
-            raise InputError(f"{lead}{name}" + (f"; did you mean {close[0]}?" if close else ""))
+def read_recipe(name: str | Path) -> dict[str, Any]:
+    """A training recipe's settings. One that names a `base` has that recipe's, apart from those that it sets itself."""
+    return _with_bases(find_recipe(str(name)), ())
+
+
+def _with_bases(file: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    if file.resolve() in derived:
+        raise InputError(f"{file} is its own base")
+    settings = read_settings(file)
+    if not isinstance(environment := settings.get("env", {}), dict):
+        raise InputError(f"{file}: env must hold lines of the form `NAME: value`")
+    if "base" not in settings:
+        return settings
+    inherited = _with_bases(_find_base(settings.pop("base"), file), (*derived, file.resolve()))
+    environment = inherited.get("env", {}) | environment
+    return inherited | settings | ({"env": environment} if environment else {})
+
+
+def _find_base(base: Any, file: Path) -> Path:
+    """A path counts from the recipe's own folder, so that the recipe means the same wherever it is run from."""
+    if not isinstance(base, str):
+        raise InputError(f"{file}: base must name one recipe, as in `base: paper/timehc`")
+    if (beside := file.parent / Path(base).expanduser()).is_file():
+        return beside
+    refuse_unknown([_shipped_name(base)], recipe_names(), f"{file}: its base is no file and no shipped recipe: ")
+    return RECIPES / f"{_shipped_name(base)}.yaml"
+
+
+def _shipped_name(name: str) -> str:
+    return name.removeprefix("recipes/").removesuffix(".yaml")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,21 +46,18 @@ class Corpus:
         total = sum(self.dropped.values())
         return f"{len(self.examples):,} examples ({sources}); {total:,} dropped" + (f" ({dropped})" if dropped else "")
 
-    def record(self, source: Any) -> dict[str, Any]:
-        """What a run folder keeps of its data. The hash covers all that training can read, in order."""
+    def summary(self) -> dict[str, Any]:
+        """The hash covers all that training can read, in order."""
         digest = hashlib.sha256()
         for example in self.examples:
             digest.update(json.dumps(example.to_dict(), sort_keys=True, default=str).encode())
+        rows, sha256 = len(self.examples), digest.hexdigest()
+        return {"rows": rows, "sha256": sha256, "sources": self._sources(), "dropped": self.dropped}
+
+    def record(self) -> dict[str, Any]:
+        """What a run keeps of its training data. The stories are one string, to take one line of the file."""
         stories = {story_fingerprint(example.story) for example in self.examples if example.story}
-        return {
-            "name": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
-            "rows": len(self.examples),
-            "sha256": digest.hexdigest(),
-            "sources": self._sources(),
-            "dropped": self.dropped,
-            # One string, so that thousands of them take one line of the file.
-            "stories": " ".join(sorted(stories)),
-        }
+        return self.summary() | {"stories": " ".join(sorted(stories))}
 
     def _sources(self) -> dict[str, int]:
         return dict(Counter(example.source for example in self.examples))

@@ -1,23 +1,27 @@
 """What any run checks and works out before it loads weights. Planning creates no folder and no repository."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from timehc_trl.data.loading import has_split, load_examples, source_files
-from timehc_trl.data.sources import SOURCES
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.chat_codec import ChatCodec
-from timehc_trl.sampling.checkpoint import HubUnreachable
+from timehc_trl.store.provenance import JUDGE
 from timehc_trl.store.run_record import taught_reply_tokens
 from timehc_trl.task.example import Example
+from timehc_trl.task.judging import JUDGE_VERSION
 from timehc_trl.task.prompts import Prompter
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.policy import check_policy, model_files, model_name, policy_tokenizer
-from timehc_trl.training.runs.record import new_record, parent_record
+from timehc_trl.training.data_sets import TrainingData, is_test_set, read_training_data
+from timehc_trl.training.data_sets import load_validation as load_validation
+from timehc_trl.training.origin import Origin
+from timehc_trl.training.policy import check_policy, model_files, policy_quantization, policy_tokenizer
+from timehc_trl.training.runs.lock import FolderLock
+from timehc_trl.training.runs.record import new_record, plug_in_fingerprints
 
 _ADAPTER_SETTINGS = ("peft_type", "r", "lora_alpha", "lora_dropout", "target_modules", "use_rslora", "use_dora")
 
@@ -34,6 +38,13 @@ class Plan:
     warnings: list[str]
     inputs: list[Any]
     """The files and folders that it reads."""
+    parent_record: dict[str, Any]
+    """Of the run that made the model that this one starts from. Empty if there was none."""
+    lock: FolderLock = field(default_factory=FolderLock)
+
+    def holding_folder(self, args: Any) -> AbstractContextManager[None]:
+        """Refuses to go on while another run writes to `output_dir`."""
+        return self.lock.holding(Path(args.output_dir), args.process_index == 0)
 
 
 def make_plan(
@@ -45,38 +56,59 @@ def make_plan(
     tokenizer: Any,
     peft_config: Any,
     fit: Callable[[Sequence[Example], ChatCodec, Any], Corpus],
+    plug_ins: Mapping[str, Any] | None = None,
 ) -> Plan:
-    """`fit` measures examples as this trainer does, and drops those that are too long."""
+    """`fit` measures examples as this trainer does, and drops those that are too long.
+
+    `args` takes over the model's own modes and prompt, where it names none. `plug_ins` holds the user's functions.
+    """
     if train_dataset is None:
         raise InputError("train_dataset is missing: pass examples, a datasets.Dataset, a file or a prepared folder")
-    examples, held_out = load_examples(train_dataset), None if eval_dataset is None else load_validation(eval_dataset)
+    is_read = isinstance(train_dataset, TrainingData)
+    data = train_dataset if is_read else read_training_data([train_dataset], args, eval_dataset)
+    warnings = [*check_validation(args, bool(data.validation)), *_device_warnings(args)]
     check_policy(model, args, peft_config)
+    origin = Origin.of(model, args)
+    warnings += origin.pass_on_prompt(args)
     prompter, codec = args.prompter, ChatCodec(policy_tokenizer(model, args) if tokenizer is None else tokenizer)
-    train, validation = fit(examples, codec, args), fit(held_out, codec, args) if held_out else None
-    adapter = peft_config and {name: getattr(peft_config, name, None) for name in _ADAPTER_SETTINGS}
-    method = {"system_prompt": prompter.system_prompt, "adapter": adapter}
-    warnings, name = [*_data_warnings(train, validation), *_device_warnings(args)], model_name(model)
-    try:
-        parent = parent_record(name, args.model_revision, is_loaded=not isinstance(model, str | os.PathLike))
-    except HubUnreachable as error:
-        parent = {}
-        warnings.append(f"If this package trained the model before, the card will lack that run's terms: {error}.")
-    record = new_record(trainer, name, parent, args, train.record(train_dataset), **method)
-    lengths = (train.longest_reply, taught_reply_tokens(record), taught_reply_tokens(parent))
+    train, validation = fit(data.train, codec, args), fit(data.validation, codec, args) if data.validation else None
+    train = replace(train, dropped=data.dropped | train.dropped)
+
+    record = new_record(
+        trainer,
+        origin.name,
+        origin.record,
+        args,
+        system_prompt=prompter.system_prompt,
+        adapter=peft_config and {name: getattr(peft_config, name, None) for name in _ADAPTER_SETTINGS},
+        quantization=policy_quantization(model, args),
+    )
+    origin.describe_in(record, args, peft_config)
+    record["hub_ids"] |= data.hub_ids
+    record |= {JUDGE: JUDGE_VERSION, "plug_ins": plug_in_fingerprints(plug_ins or {})}
+    record |= {"data": data.record() | train.record()} | ({"validation": validation.summary()} if validation else {})
+    # The format warm-up's replies hold no reasoning, so their length says nothing.
+    taught = None if getattr(args, "format_only", False) else train.longest_reply
+    lengths = (taught, taught_reply_tokens(record), taught_reply_tokens(origin.record))
     record["reply_tokens"] = max(filter(None, lengths), default=None)
-    inputs = [*model_files(model, args), *data_files(train_dataset, eval_dataset)]
-    return Plan(prompter, codec, train, validation, record, warnings, inputs)
+    warnings += [*origin.warnings, *_data_warnings(train, validation)]
+    inputs = [*model_files(model, args), *data.files]
+    return Plan(prompter, codec, train, validation, record, warnings, inputs, origin.record)
 
 
-def data_files(*sources: Any) -> list[Any]:
-    named = [os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)]
-    return [file for name in named for split in ("train", "validation") for file in source_files(name, split)]
-
-
-def load_validation(source: Any, columns: Mapping[str, str] | None = None) -> list[Example]:
-    """A prepared folder gives its validation split, never its training rows."""
-    has_splits = has_split(source, "validation") or has_split(source, "train")
-    return load_examples(source, split="validation" if has_splits else None, columns=columns)
+def check_validation(args: Any, has_data: bool) -> list[str]:
+    """Validation that was asked for happens or is refused. Where it is only the default, its absence is announced."""
+    if args.eval_strategy == "no":
+        asked = args.validation_share or args.load_best_model_at_end
+        return ["eval_strategy is no, so nothing is held out and the last step is kept."] if asked else []
+    if has_data:
+        return []
+    remedy = "hold some out with validation_share 0.1, or name it with eval_dataset_name"
+    if args.load_best_model_at_end or args.save_strategy == "best":
+        raise InputError(f"keeping the best checkpoint needs validation data: {remedy}")
+    if type(args).eval_strategy == "no":
+        raise InputError(f"eval_strategy needs validation data: {remedy}")
+    return [f"The run has no validation data, so it is not validated. To change that, {remedy}."]
 
 
 def _device_warnings(args: Any) -> list[str]:
@@ -91,7 +123,6 @@ def _device_warnings(args: Any) -> list[str]:
 def _data_warnings(train: Corpus, validation: Corpus | None) -> list[str]:
     parts = {"Training": train, "Validation": validation}
     warnings = [f"{name} data: {part.describe()}." for name, part in parts.items() if part and part.dropped]
-    for name in dict.fromkeys(example.source for example in train.examples):
-        if name in SOURCES and SOURCES[name].evaluation_only:
-            warnings.append(f"{SOURCES[name].display_name} is for evaluation only, and this run trains on it.")
+    if test_sets := [name for name in dict.fromkeys(example.source for example in train.examples) if is_test_set(name)]:
+        warnings.append(f"This run trains on {', '.join(test_sets)}, whose authors meant it for testing alone.")
     return warnings

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
+from transformers.trainer_utils import HubStrategy, SaveStrategy
 
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
     ModesSetting = Sequence[str | Mode]
 else:
     ModesSetting = list[str]
+
+REFUSED_SETTINGS = {
+    "auto_find_batch_size": "it would change the examples in a step; lower per_device_train_batch_size",
+    "bf16_full_eval": "validation would round the weights that are being trained; use bf16",
+    "fp16_full_eval": "validation would round the weights that are being trained; use fp16",
+    "enable_jit_checkpoint": "SIGTERM saves a checkpoint already",
+    "parallelism_config": "the trainers run under data parallelism alone: DDP, DeepSpeed ZeRO or FSDP",
+}
+"""Fields of `TrainingArguments` that neither trainer can honour, each with the reason."""
 
 
 def new_default(config_class: Any, name: str, value: Any) -> Any:
@@ -58,8 +68,16 @@ class RunConfig:
     )
     modes: ModesSetting | None = field(
         default=None,
-        kw_only=True,
         metadata={"help": "What hc and timehc choose among: intuitive, surface, deliberate, or yours as module:name."},
+    )
+    validation_share: float = field(
+        default=0.0,
+        metadata={"help": "Of data without a validation split, hold out this share to validate on, in whole stories."},
+    )
+    max_validation_examples: int = field(default=500, metadata={"help": "The most that validation_share holds out."})
+    train_on_test_sets: bool = field(
+        default=False,
+        metadata={"help": "Also train on rows of ToMBench, as the paper does, and of other sets meant for testing."},
     )
 
     @property
@@ -71,6 +89,11 @@ class RunConfig:
     @property
     def model_revision(self: Any) -> str | None:
         return (self.model_init_kwargs or {}).get("revision")
+
+    @property
+    def n_gpu(self) -> int:
+        """With more, Trainer would wrap the model in DataParallel, which TRL refuses."""
+        return min(super().n_gpu, 1)  # type: ignore[misc]
 
     def stored_plug_ins(self) -> dict[str, Any]:
         """The settings that may hold a user's objects, as data that opens without the user's code."""
@@ -87,21 +110,52 @@ class RunConfig:
         self.paradigm = self.prompter.paradigm.name
         if not isinstance(self.system_prompt, str | None):
             raise InputError("system_prompt must be text; in YAML, put it in quotes")
-        # As a flag it is text, in which "true" would name a folder.
-        resume = self.resume_from_checkpoint
-        self.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
-        on_cuda = torch.cuda.is_available() and not self.use_cpu
-        # TRL asks for bf16 everywhere, and is refused on a CPU or an older GPU.
-        if self.bf16 is None:
-            self.bf16 = on_cuda and not self.fp16 and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.dataloader_pin_memory = self.dataloader_pin_memory and on_cuda
+        for name, reason in REFUSED_SETTINGS.items():
+            if getattr(self, name):
+                raise InputError(f"{name} is not supported: {reason}")
+        self._settle_files()
+        self._settle_precision()
+        self._settle_validation()
+        # transformers wants a checkpoint at each validation to choose among. `KeepBest` saves one at each new best.
+        keeps_best, self.load_best_model_at_end = self.load_best_model_at_end, False
         super().__post_init__()  # type: ignore[misc]
+        self.load_best_model_at_end: bool = keeps_best
         if not isinstance(self.prompter.chat_template_kwargs, dict):
             raise InputError("chat_template_kwargs must be a JSON object, such as '{\"enable_thinking\": false}'")
-        # Trainer would wrap the model in DataParallel, which TRL refuses.
-        self._n_gpu: int = min(self.n_gpu, 1)
         if self.world_size != launched_processes():
             raise InputError(
                 f"{launched_processes()} processes were launched, but they form a group of {self.world_size}. "
                 "Several processes without GPUs need use_cpu."
             )
+
+    def _settle_files(self: Any) -> None:
+        if self.output_dir is not None:
+            self.output_dir = os.path.expanduser(self.output_dir)  # noqa: PTH111 (it stays text, as given)
+        # As a flag it is text, in which "true" would name a folder.
+        resume = self.resume_from_checkpoint
+        self.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
+        if HubStrategy(self.hub_strategy) in (HubStrategy.CHECKPOINT, HubStrategy.ALL_CHECKPOINTS):
+            raise InputError("hub_strategy cannot send checkpoints: only the final model is pushed")
+        self.hub_strategy = HubStrategy.END
+
+    def _settle_precision(self: Any) -> None:
+        on_cuda = torch.cuda.is_available() and not self.use_cpu
+        # TRL asks for bf16 everywhere, and is refused on a CPU or an older GPU.
+        if self.bf16 is None:
+            self.bf16 = on_cuda and not self.fp16 and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.dataloader_pin_memory = self.dataloader_pin_memory and on_cuda
+
+    def _settle_validation(self: Any) -> None:
+        if not 0 <= self.validation_share < 1:
+            raise InputError(f"validation_share is {self.validation_share}; it must be at least 0 and below 1")
+        if self.max_validation_examples < 1:
+            raise InputError(f"max_validation_examples is {self.max_validation_examples}; it must be at least 1")
+        # Where "no" is only the default, asking for a share or for the best checkpoint asks for validation.
+        if (self.validation_share or self.load_best_model_at_end) and self.eval_strategy == type(
+            self
+        ).eval_strategy == "no":
+            self.eval_strategy = "epoch"
+        if self.load_best_model_at_end:
+            self.metric_for_best_model = self.metric_for_best_model or "loss"
+            if self.save_strategy == "no" and self.eval_strategy != "no":
+                self.save_strategy = SaveStrategy.BEST

@@ -1,5 +1,9 @@
-"""Whether a checkpoint holds all that resuming needs. Only headers are read."""
+"""A checkpoint's files: writing them to last, and whether they hold all that resuming needs. Only headers are read."""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from zipfile import is_zipfile
 
@@ -33,9 +37,41 @@ def is_finished(checkpoint: Path) -> bool:
 def refuse_damaged(checkpoint: Path) -> None:
     """A finished checkpoint can still be cut short by a copy, or thinned out to save room."""
     if damage := _damage(checkpoint):
-        whole = next((each for each in finished_checkpoints(checkpoint.parent) if not _damage(each)), None)
+        whole = next((other for other in finished_checkpoints(checkpoint.parent) if not _damage(other)), None)
         advice = f"The last whole checkpoint is {whole}: pass it as --resume_from_checkpoint"
         raise InputError(f"cannot resume: {damage}. {advice if whole else 'There is no whole checkpoint beside it'}")
+
+
+@contextmanager
+def explaining_write_errors(folder: Path, advice: str = "Make room, and run it again") -> Iterator[None]:
+    try:
+        yield
+    # torch.save reports a full disk as a RuntimeError about a position in its archive.
+    except (OSError, SafetensorError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "inline_container" not in str(error):
+            raise
+        free = shutil.disk_usage(nearest_existing(folder)).free
+        raise InputError(
+            f"could not write {folder}; its disk has {free / 1e9:.1f} GB free, or a quota is spent ({error}). {advice}"
+        ) from error
+
+
+def flush_to_disk(folder: Path) -> None:
+    """So that a machine that loses power does not keep the folder's name and lose its contents."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+
+def check_writable(folder: Path) -> None:
+    nearest = nearest_existing(folder)
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write to output_dir {folder}: {nearest} is not a writable folder")
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
 
 
 def _damage(checkpoint: Path) -> str | None:

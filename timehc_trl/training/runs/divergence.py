@@ -21,8 +21,9 @@ class DivergenceGuard(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **kwargs: Any) -> None:
         losses, self._losses = self._losses, []
+        trained = [own_shard(parameter) for parameter in model.parameters() if parameter.requires_grad]
         # The norm also overflows for weights that are finite, but too large to compute with.
-        norm = torch.nn.utils.get_total_norm([own_shard(each) for each in model.parameters() if each.requires_grad])
+        norm = torch.nn.utils.get_total_norm(trained)
         finite = {"loss is": all(loss.isfinite().all() for loss in losses), "weights are": bool(norm.isfinite())}
         if found := gather_object([what for what, holds in finite.items() if not holds]):
             raise InputError(

@@ -2,83 +2,98 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainingArguments
-
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
-from timehc_trl.store.records import refuse_other_settings
-from timehc_trl.store.run_record import RUN_FILE, read_record
+from timehc_trl.store.run_record import RUN_FILE, RunRecord, read_record
+from timehc_trl.store.run_samples import SAMPLES_FILE
 from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.prompts import PROMPT_FILE
-from timehc_trl.training.runs.checkpoint_files import INCOMPLETE_FILE, finished_checkpoints, is_finished, refuse_damaged
+from timehc_trl.training.runs.checkpoint_files import (
+    INCOMPLETE_FILE,
+    check_writable,
+    finished_checkpoints,
+    is_finished,
+    refuse_damaged,
+)
+from timehc_trl.training.runs.checkpoint_files import nearest_existing as nearest_existing
+from timehc_trl.training.runs.log import METRICS_FILE
+from timehc_trl.training.runs.resuming import check_same_run
 
 # A run that overwrites another writes here, until it has a whole checkpoint or model.
 _WAITING = ".timehc-replacement"
+# TRL's log of replies.
+_COMPLETIONS = "completions"
 
 _WEIGHTS = ("model*.safetensors", "adapter_model.safetensors", "pytorch_model*.bin")
+# A folder that has any of these holds a run or a model.
 _RUN_CONTENTS = (
-    *(RUN_FILE, PROMPT_FILE, "checkpoint-[0-9]*", "completions", "README.md", "trainer_state.json"),
+    *(RUN_FILE, PROMPT_FILE, "checkpoint-[0-9]*", _COMPLETIONS, "README.md", "trainer_state.json"),
     *(*_WEIGHTS, "model.safetensors.index.json", "config.json", ADAPTER_CONFIG),
     *("generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
 )
-# Of transformers' settings these shape the update. Of TRL's and ours all do, except those that start as listed next.
-_OPTIMIZER_SETTINGS = frozenset(
-    {"learning_rate", "lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "weight_decay", "max_grad_norm"}
-    | {"optim_args", "adam_beta1", "adam_beta2", "adam_epsilon", "seed", "data_seed", "ignore_data_skip"}
+# These go too when a run is overwritten.
+_SIDE_FILES = (
+    *(METRICS_FILE, SAMPLES_FILE, "training_args.bin", "additional_chat_templates"),
+    *("tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt"),
 )
-_OPERATIONAL = (
-    *("overwrite_output_dir", "share_prompt", "twins", "steps_per_generation", "num_generations_eval", "log_"),
-    *("num_completions_to_print", "model_init_kwargs", "trust_remote_code", "pad_to_multiple_of", "ds3_gather"),
-    *("use_vllm", "vllm_mode", "vllm_server", "vllm_group", "vllm_gpu", "vllm_max", "vllm_tensor", "vllm_enable"),
-    *("cache_implementation", "dataset_num_proc", "activation_offloading", "eval_", "vllm_dtype"),
-)
-_ADDED_SETTINGS: dict[str, Any] = {"twin": "shuffled", "modes": None, "chat_template_kwargs": None}
-_ADDED_SETTINGS |= {"mode_choice": "sampled", "sampling_rounds": 1}
-_ADDED_SETTINGS |= {"mode_mix": None, "muon_learning_rate": None, "spaced_answers": False}
+# The reference adapter and the format warm-up, each known by a file in it.
+_SIDE_MODELS = (f"ref/{ADAPTER_CONFIG}", f"warmup/{RUN_FILE}")
+
+
+@dataclass(frozen=True)
+class Start:
+    checkpoint: Path | None = None
+    """None starts anew."""
+    unverified: list[str] = field(default_factory=list)
+    """What the checkpoint's record lacks, so that it may differ from this run's."""
+
+    def describe(self) -> str:
+        if self.checkpoint is None:
+            return "There is no checkpoint yet; starting anew."
+        unknown = f" Its record does not say whether these are the same: {', '.join(self.unverified)}."
+        return f"Resuming from {self.checkpoint}.{unknown if self.unverified else ''}"
 
 
 def holds_model(folder: Path) -> bool:
     return any(next(folder.glob(pattern), None) for pattern in _WEIGHTS)
 
 
-def nearest_existing(folder: Path) -> Path:
-    return next(each for each in (folder, *folder.absolute().parents) if each.exists())
-
-
 def starting_point(
-    args: Any, record: Mapping[str, Any], resume: str | os.PathLike[str] | bool | None, inputs: Iterable[Any] = ()
-) -> Path | None:
-    """The checkpoint to resume from, or None to start anew. Refuses whatever would lose or mix up a run."""
+    args: Any, record: RunRecord, resume: str | os.PathLike[str] | bool | None, inputs: Iterable[Any] = ()
+) -> Start:
+    """Refuses whatever would lose or mix up a run, and changes nothing."""
     folder = Path(args.output_dir)
-    nearest = nearest_existing(folder)
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"cannot write to output_dir {folder}: {nearest} is not a writable folder")
+    check_writable(folder)
     if resume and args.overwrite_output_dir:
         raise InputError("resume_from_checkpoint and overwrite_output_dir contradict each other; keep one")
     if not resume:
-        _check_fresh_start(folder, record, args.overwrite_output_dir)
-        refuse_replacing([*_run_contents(folder), folder / _WAITING], inputs)
-        return None
+        _check_fresh_start(folder, args.overwrite_output_dir)
+        replaced = _all_of_a_run(folder)
+        started_from = record.get("warmed_up_from") or record["started_from"]
+        if replaced and Path(started_from) in [path.resolve() for path in (folder, *replaced)]:
+            raise InputError(f"overwriting {folder} would delete the model that training starts from")
+        refuse_replacing([*replaced, folder / _WAITING], inputs)
+        return Start()
     checkpoint = next(iter(finished_checkpoints(folder)), None) if resume is True else Path(resume).expanduser()
     if checkpoint is None:
         # A run that died before its first checkpoint starts again; one that finished without any stays.
         if (earlier := read_record(folder)) and not holds_model(folder):
-            _check_same_run(earlier, record, folder)
+            check_same_run(earlier, record, folder)
         elif _run_contents(folder):
             raise InputError(f"{folder} has no complete checkpoint to resume from, and is not empty")
-        return None
+        return Start()
     if not is_finished(checkpoint) or not (checkpoint / RUN_FILE).is_file():
         raise InputError(f"{checkpoint} is not a complete checkpoint of this trainer")
     refuse_damaged(checkpoint)
-    _check_same_run(read_record(checkpoint) or {}, record, checkpoint)
+    unverified = check_same_run(read_record(checkpoint) or {}, record, checkpoint)
     if checkpoint.resolve().parent != folder.resolve():
-        _check_fresh_start(folder, record, overwrite=False)
-    return checkpoint
+        _check_fresh_start(folder, overwrite=False)
+    return Start(checkpoint, unverified)
 
 
 def first_folder(args: Any) -> Path:
@@ -87,23 +102,31 @@ def first_folder(args: Any) -> Path:
     return folder / _WAITING if args.overwrite_output_dir and _run_contents(folder) else folder
 
 
-def tidy(args: Any) -> None:
-    """Delete unfinished checkpoints, and what an earlier attempt to overwrite left behind."""
-    folder = Path(args.output_dir)
+def prepare(args: Any) -> None:
+    """Make the first folder. Delete unfinished checkpoints, and what an earlier attempt to overwrite left behind."""
+    folder, first = Path(args.output_dir), first_folder(args)
     _delete(marker.parent for marker in folder.glob(f"checkpoint-*/{INCOMPLETE_FILE}"))
-    if first_folder(args) != folder:
-        _delete(_run_contents(folder / _WAITING))
-    elif (folder / _WAITING).is_dir():
-        _delete([folder / _WAITING])
+    _delete([folder / _WAITING] if first == folder else _run_contents(first))
+    first.mkdir(parents=True, exist_ok=True)
+    if _logs_completions(args):
+        # TRL writes them straight into `output_dir`, so those of a run that is being overwritten cannot wait.
+        _delete([] if first == folder else [folder / _COMPLETIONS])
+        (folder / _COMPLETIONS).mkdir(exist_ok=True)
 
 
-def take_over(waiting: Path) -> None:
+def take_over(args: Any) -> None:
     """Delete what the old run wrote, and put the new one in its place. Other files stay."""
-    folder, new = waiting.parent, list(waiting.iterdir())
-    _delete([*_run_contents(folder), *(folder / path.name for path in new)])
+    folder = Path(args.output_dir)
+    new = list((folder / _WAITING).iterdir())
+    old = [path for path in _all_of_a_run(folder) if path.name != _COMPLETIONS or not _logs_completions(args)]
+    _delete([*old, *(folder / path.name for path in new)])
     for path in new:
         path.rename(folder / path.name)
-    waiting.rmdir()
+    (folder / _WAITING).rmdir()
+
+
+def _logs_completions(args: Any) -> bool:
+    return getattr(args, "log_completions", False)
 
 
 def _delete(paths: Iterable[Path]) -> None:
@@ -114,7 +137,7 @@ def _delete(paths: Iterable[Path]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _check_fresh_start(folder: Path, record: Mapping[str, Any], overwrite: bool) -> None:
+def _check_fresh_start(folder: Path, overwrite: bool) -> None:
     contents = _run_contents(folder)
     if not contents:
         return
@@ -125,31 +148,15 @@ def _check_fresh_start(folder: Path, record: Mapping[str, Any], overwrite: bool)
             f"{folder} already holds a run. Choose another output_dir, continue it with "
             "--resume_from_checkpoint true, or replace it with --overwrite_output_dir"
         )
-    if Path(record["started_from"]) in [path.resolve() for path in (folder, *contents)]:
-        raise InputError(f"overwriting {folder} would delete the model that training starts from")
-
-
-def _check_same_run(earlier: Mapping[str, Any], record: Mapping[str, Any], where: Path) -> None:
-    stored, wanted = _method(earlier), _method(record)
-    # A record from before a setting existed ran with its default. Any other that one version lacks cannot differ.
-    stored = _ADDED_SETTINGS | stored
-    common = [name for name in wanted if name in stored]
-    refuse_other_settings({name: stored[name] for name in common}, {name: wanted[name] for name in common}, where)
-
-
-def _method(record: Mapping[str, Any]) -> dict[str, Any]:
-    general = {each.name for each in fields(TrainingArguments)} - _OPTIMIZER_SETTINGS
-    settings = {
-        name: value
-        for name, value in record["settings"].items()
-        if name not in general and not name.startswith(_OPERATIONAL)
-    }
-    data = f"{record['data']['rows']} rows with hash {record['data']['sha256'][:12]}"
-    # The base of a model on the Hub is known only if the Hub could be asked.
-    names = ("trainer", "started_from", *["base_model"] * Path(record["started_from"]).is_absolute())
-    return {name: record[name] for name in names} | {"data": data} | settings
 
 
 def _run_contents(folder: Path) -> list[Path]:
     paths = [path for pattern in _RUN_CONTENTS for path in sorted(folder.glob(pattern))]
     return [path for path in paths if not path.is_dir() or any(path.iterdir())]
+
+
+def _all_of_a_run(folder: Path) -> list[Path]:
+    if not (contents := _run_contents(folder)):
+        return []
+    side_files = [folder / name for name in _SIDE_FILES if (folder / name).exists()]
+    return [*contents, *side_files, *((folder / name).parent for name in _SIDE_MODELS if (folder / name).is_file())]

@@ -1,7 +1,7 @@
 """A run's log: a short line in the terminal, and every figure in a file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ METRICS_FILE = "timehc_metrics.jsonl"
 
 _SHARE = ".1%"
 _NARROWEST = 6
+# Both are over the groups whose twin was answered, while `accuracy` is over all groups.
+_TWIN_COLUMNS = {"temporal/ordered_accuracy": ("story", _SHARE), "temporal/twin_accuracy": ("twin", _SHARE)}
 
 
-def install_log(trainer: Trainer) -> None:
+def install_log(trainer: Trainer, folder: Callable[[], Path]) -> None:
     """In place of the callbacks that print dictionaries. A notebook keeps transformers' own table."""
-    trainer.add_callback(_MetricsFile())
+    trainer.add_callback(_MetricsFile(folder))
     if any([trainer.pop_callback(ProgressCallback), trainer.pop_callback(PrinterCallback)]):
         trainer.add_callback(_TerminalLog(_columns(trainer.args)))
 
@@ -27,6 +29,7 @@ def _columns(args: Any) -> dict[str, tuple[str, str]]:
         return {
             "loss": ("loss", ".4f"),
             "mean_token_accuracy": ("tokens right", _SHARE),
+            **({"accuracy": ("answers right", _SHARE)} if args.eval_strategy != "no" else {}),
             "grad_norm": ("grad norm", ".3g"),
             "learning_rate": ("learning rate", ".2e"),
         }
@@ -34,7 +37,7 @@ def _columns(args: Any) -> dict[str, tuple[str, str]]:
     return {
         "reward": ("reward", ".2f"),
         "accuracy": ("right", _SHARE),
-        **({"temporal/twin_accuracy": ("twin", _SHARE)} if paradigm.rewards_order else {}),
+        **(_TWIN_COLUMNS if paradigm.rewards_order else {}),
         "format_rate": ("format", _SHARE),
         **{f"modes/{mode}/share": (mode, _SHARE) for mode in paradigm.modes if len(paradigm.modes) > 1},
         "completions/mean_length": ("tokens", ".1f"),
@@ -87,7 +90,8 @@ class _TerminalLog(ProgressCallback):
 class _MetricsFile(TrainerCallback):
     """`trainer_state.json` has the same rows, but is written only with a checkpoint."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Callable[[], Path]) -> None:
+        self._folder = folder
         self._written: int | None = None
         """How many rows the file has. None before training, when the folder may hold another run."""
 
@@ -98,6 +102,6 @@ class _MetricsFile(TrainerCallback):
         if self._written is None or not state.is_world_process_zero:
             return
         # A resumed run starts the file anew from its checkpoint's history, since it takes the later steps again.
-        with Path(args.output_dir, METRICS_FILE).open("a" if self._written else "w", encoding="utf-8") as file:
+        with (self._folder() / METRICS_FILE).open("a" if self._written else "w", encoding="utf-8") as file:
             file.writelines(json.dumps(row, default=str) + "\n" for row in state.log_history[self._written :])
         self._written = len(state.log_history)

@@ -1,40 +1,20 @@
 """A small Llama with random weights, which a CPU trains in minutes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from timehc_trl.errors import InputError
-from timehc_trl.ranges import check_ranges
 from timehc_trl.task.example import Example
 from timehc_trl.task.modes import MODES
 from timehc_trl.task.prompts import question_text
+from timehc_trl.training.scratch.size import ModelSize
 from timehc_trl.training.scratch.tokenizer import word_tokenizer
-from timehc_trl.training.targets import reasoning_for
+from timehc_trl.training.targets import reasoning_for, taught_reply
 
 # Rotary positions cost no weights, so the default lengths of training and evaluation may as well fit.
 _CONTEXT = 4096
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSize:
-    """Named as in `LlamaConfig`."""
-
-    hidden_size: int
-    intermediate_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-
-    def __post_init__(self) -> None:
-        check_ranges(**vars(self))
-        if self.hidden_size % (2 * self.num_attention_heads):
-            raise InputError(
-                f"hidden_size is {self.hidden_size}; it must be a multiple of {2 * self.num_attention_heads},"
-                " twice num_attention_heads"
-            )
 
 
 def scratch_model(examples: Sequence[Example], size: ModelSize, seed: int) -> tuple[Any, PreTrainedTokenizerFast]:
@@ -56,4 +36,7 @@ def scratch_model(examples: Sequence[Example], size: ModelSize, seed: int) -> tu
 def _texts(examples: Sequence[Example]) -> Iterator[str]:
     for example in examples:
         yield question_text(example)
-        yield from (mode.write(example.answer_text, reasoning_for(example, mode)) for mode in MODES.values())
+        for mode in MODES.values():
+            # A mode's tags are tokens even where the data has no reasoning for it, since RL may still use them.
+            is_taught = not mode.tag or reasoning_for(example, mode)
+            yield taught_reply(example, mode) if is_taught else mode.write(f" {example.answer_text}", "")
