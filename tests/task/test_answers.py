@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from timehc_trl import is_correct
-from timehc_trl.task.answers import resolve_answer
-from timehc_trl.task.example import LETTERS
+from timehc_trl.task.answers import resolve_answer, resolve_label
+from timehc_trl.task.example import LETTERS, label_text
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "cases" / "answers.jsonl").read_bytes().splitlines()]
 
@@ -74,6 +74,11 @@ RIGHT = {
     ],
     "knows about it": ["(knows about it)", "Ida knows about Bo's plans for the trip."],
     "does not know about it": ["Ida thinks that Bo does not know about it."],
+    "happy": ["Ann feels happy.", "Emily would most likely feel happy, because she won."],
+    "2.0": ["2", "2.00"],
+    "3000": ["3,000", "3,000.0"],
+    "0.5 kg": [".50 kg"],
+    "5'": ["5’", '"5\'"', "**5'**"],
     "on the shelf": ["shelf", "On a shelf"],
     "yes": [
         "Yes, she does.",
@@ -107,12 +112,54 @@ WRONG = {
         "The key is in the coat, which is located in the tin pail.",
         "Is the key in the tin pail?",
         "Answer: coat\nAnswer: tin pail",
+        "Ida wont look in the tin pail",
+        "Ida refuses to look in the tin pail",
+        "Ida Fails To Look In The Tin Pail",
+        "Ida seldom looks in the tin pail",
+        "Rarely looks in the tin pail",
+        "Never look in the tin pail",
+        "The girl denies keys are in the tin pail",
+        "The key no longer is in the tin pail",
+        "Ida will look for the key everywhere except in the tin pail",
+        "Suppose Ida will look in the tin pail",
+        "According to a liar, the key is in the tin pail",
+        "tin pail. Ida will look in the blue one.",
+        "tin pail\nJust kidding",
+        "tin pail because Bo left; she looks in the other one",
     ],
+    "happy": ["Ann rarely feels happy", "Ann is hardly happy", "Ann is far from happy", "The opposite is happy"],
+    "2": ["20", "2.01", "0.2", "02", "2,0"],
+    "3000": ["3.000", "30,00", "3,0000"],
+    "5'": ['5"', "5"],
     "knows about it": ["Ida does not know about it.", "Nobody knows about it", "Ida knows about it or not"],
     "The key is in the jar": ["The pen is in the jar"],
     "in the jar at the beginning": ["in the jar now"],
-    "yes": ["Yes or no", "Yes, no", "Yes/no", "Yes, she does not.", "Yes, or maybe not", "Yes, is she?", "yesterday"],
-    "no": ["Yes or no", "No, yes", "No, she does.", "No one", "No idea", "No. 5", "No, wait, she saw it", "no-one"],
+    "yes": [
+        "Yes or no",
+        "Yes, no",
+        "Yes/no",
+        "Yes, she does not.",
+        "Yes, or maybe not",
+        "Yes, is she?",
+        "yesterday",
+        "Yes, she is unaware of it",
+        "Yes, she fails to know",
+        "Yes, she knows nothing about it",
+    ],
+    "no": [
+        "Yes or no",
+        "No, yes",
+        "No, she does.",
+        "No one",
+        "No idea",
+        "No. 5",
+        "No, wait, she saw it",
+        "no-one",
+        "No, she does know that it is open.",
+        "No. She saw it.",
+        "No, she is not unaware",
+        "No, because she knows it",
+    ],
     "Yes, in the crate": ["Yes, in the basket"],
 }
 
@@ -205,6 +252,8 @@ DEEDS = ["ring the bell", "ask if Bo is home", "wait outside"]
         ("Ida will want to C. wait outside.", "C"),
         ("Before she goes in, she needs to ring the bell.", "A"),
         ("B. ask if Bo is home\n\nIda should ask if Bo is home, as a guest does.", "B"),
+        ("B. ask if Bo is home\n\nIda picks the last one.", None),
+        ("Ida declines to ring the bell.", None),
         ("C, because it is polite", "C"),
         ("The door is shut. Therefore, the correct answer is A. ring the bell.", "A"),
         ("A. ring the bell\n\nAnswer: A", "A"),
@@ -229,3 +278,74 @@ DEEDS = ["ring the bell", "ask if Bo is home", "wait outside"]
 )
 def test_an_option_in_a_sentence_or_beside_its_grounds(reply, letter):
     assert resolve_answer(reply, DEEDS) == (letter and DEEDS[LETTERS.index(letter)])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_word_that_no_frame_knows_spoils_the_frame(seed):
+    draw = random.Random(seed)
+    frames = ["Ida {} look in the crate", "Ida {} looks in the crate", "Ida will {} look in the crate"]
+    frames += ["Ida will look {} in the crate", "It is {} in the crate", "Ida {} thinks that it is in the crate"]
+    frames += ["{} Ida will look in the crate", "In the crate {}", "The crate. {}", "Ann {} feels crate"]
+    frames += ["Ann is {} crate", "Ida will look in the crate. Ida {} it."]
+    for _ in range(300):
+        words = ["".join(draw.choices("bcdfgklmnpaeiou", k=draw.randint(6, 9))) for _ in range(draw.randint(1, 3))]
+        reply = draw.choice(frames).format(" ".join(words))
+        assert not is_correct(reply, "crate"), reply
+        assert not is_correct(reply, "crate", ["crate", "box"]), reply
+
+
+@pytest.mark.parametrize("choices", [["5'", '5"'], ["Polish", "polish"], ["Z*", "Z"], ["2", "2.0"], ["go.", "go"]])
+def test_choices_that_differ_only_in_spelling_stay_apart(choices):
+    for letter, choice in zip("AB", choices, strict=True):
+        assert resolve_answer(f"Option {letter}", choices) == resolve_answer(choice, choices) == choice
+        assert resolve_answer(f"{letter}) {choice}", choices) == choice
+        assert [is_correct(f"({letter})", label, choices) for label in choices] == [letter == "A", letter == "B"]
+
+
+PEOPLE = ["Ana", "Bo", "Cy", "Smith, John", "salt and pepper"]
+
+
+@pytest.mark.parametrize("choices", [None, PEOPLE])
+@pytest.mark.parametrize(
+    ("reply", "label", "right"),
+    [
+        ("Bo, Ana", ["Ana", "Bo"], True),
+        ("**Ana** and **Bo**.", ["Ana", "Bo"], True),
+        ("Cy, Bo, and Ana", ["Ana", "Bo", "Cy"], True),
+        ("- Ana\n- Bo", ["Ana", "Bo"], True),
+        ("['Bo', 'Ana']", ["Ana", "Bo"], True),
+        ("The answer is: Ana; Bo; Ana", ["Ana", "Bo"], True),
+        ("salt and pepper and Smith, John", ["Smith, John", "salt and pepper"], True),
+        ("Ana", ["Ana"], True),
+        ("Nobody.", [], True),
+        ("Ana", ["Ana", "Bo"], False),
+        ("Ana, Bo", ["Ana"], False),
+        ("Ana, Bo, Cy", ["Ana", "Bo"], False),
+        ("Ana, Bo, Di", ["Ana", "Bo"], False),
+        ("Ana or Bo", ["Ana", "Bo"], False),
+        ("Ana, not Bo", ["Ana", "Bo"], False),
+        ("not Ana and Bo", ["Ana", "Bo"], False),
+        ("none", ["Ana"], False),
+        ("Ana", [], False),
+        (",", [], False),
+    ],
+)
+def test_a_set_is_named_in_full_and_alone(reply, label, right, choices):
+    assert is_correct(reply, label, choices) == right
+
+
+@pytest.mark.parametrize("reply", ["A, C", "CA", "A C", "(C) and (A)", "A. Ana\nC. Cy", "Ana & C"])
+def test_a_set_of_choices_may_be_given_by_letters(reply):
+    assert resolve_answer(reply, PEOPLE, ["Bo"]) == "Ana, Cy"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_set_resolves_alike_in_any_order_and_apart_from_every_other(seed):
+    draw = random.Random(seed)
+    members = [*PEOPLE, "3,000", "12", "Show-Empathy", "red_box"]
+    for _ in range(100):
+        label, said = (draw.sample(members, draw.randint(1, 3)) for _ in range(2))
+        choices, separator = draw.choice([None, members]), draw.choice([", ", "; ", " and ", "\n", " | "])
+        assert is_correct(separator.join(said), label, choices) == (set(said) == set(label))
+        assert resolve_answer(separator.join(label[::-1]), choices, label) == resolve_label(label, choices)
+        assert is_correct(label_text(label), label, choices)

@@ -1,7 +1,11 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 from timehc_trl import Example, InputError
-from timehc_trl.task.prompts import PROMPT_FILE, Prompter
+from timehc_trl.task.prompts import PROMPT_FILE, Prompter, question_text
 
 EXAMPLE = Example(
     id="x", story=["A came.", "B left."], rules="None lie.", question="Who?", choices=["A", "B"], answer="A"
@@ -30,3 +34,15 @@ def test_a_saved_prompt_reads_back_and_a_newer_one_is_refused(tmp_path):
     file.write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="newer"):
         Prompter.load(file)
+
+
+def test_every_prompt_is_saved_in_one_version_and_version_1_opens(tmp_path):
+    Prompter.named("hc").save(tmp_path)
+    assert json.loads((tmp_path / PROMPT_FILE).read_text())["format_version"] == 2
+    first = Prompter.load(Path(__file__).parents[1] / "stored" / "prompt_v1" / PROMPT_FILE)
+    assert first == Prompter.named("hc", "Be brief.")
+
+
+def test_a_set_is_asked_for_without_giving_away_its_size():
+    texts = {question_text(replace(EXAMPLE, answer=answer)) for answer in ([], ["A"], ["A", "B"])}
+    assert texts == {question_text(EXAMPLE) + '\nName all that apply, separated by commas, or say "none".'}

@@ -1,6 +1,7 @@
 import pytest
 
 from timehc_trl import accuracy_reward, format_reward, temporal_reward
+from timehc_trl.task.paradigms import PARADIGMS
 
 
 def test_format_and_accuracy_are_judged_apart():
@@ -17,7 +18,7 @@ def test_format_and_accuracy_are_judged_apart():
 def test_trls_messages_are_read_with_reasoning_that_it_moved_out():
     moved = [{"role": "assistant", "content": "<answer>a</answer>", "reasoning_content": "hm"}]
     plain = [{"role": "assistant", "content": "<answer>a</answer>"}]
-    assert format_reward([moved, plain], accepted_modes=["deliberate"]) == [1, -1]
+    assert format_reward([moved, plain], timehc_paradigm=PARADIGMS["system2"]) == [1, -1]
 
 
 def test_a_tag_in_a_text_prompt_counts():

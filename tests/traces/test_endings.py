@@ -17,6 +17,7 @@ YES_NO = replace(LISTED, candidates=["yes", "no"], answer="no")
 KNOWS = replace(LISTED, candidates=["knows about it", "does not know about it"], answer="knows about it")
 JUDGE = replace(CHOICE, choices=["Reasonable", "Not reasonable"], answer="Reasonable")
 FEELS = replace(CHOICE, choices=["She is proud, because she won.", "She is not sure."], answer="She is not sure.")
+WHO = replace(OPEN, answer=["Ana", "Bo"])
 TITLED = replace(CHOICE, choices=["Mr. Li goes.", "Mr. Li stays. He is tired."], answer="Mr. Li goes.")
 
 ENDINGS = [
@@ -28,7 +29,7 @@ ENDINGS = [
     (CHOICE, "**Answer**: (b)", "coat"),
     (CHOICE, "### Final Answer\n\nB) coat", "coat"),
     (CHOICE, "The correct answer is:\n\n**B. coat**\n\nShe never saw the bowl.", "coat"),
-    (CHOICE, "The answer is B, because the bowl was empty.", "coat"),
+    (CHOICE, "The answer is B, because she put it there.", "coat"),
     (CHOICE, "Answer: B. coat. She never saw it go to the bowl.", "coat"),
     (CHOICE, "Answer: Option B", "coat"),
     (CHOICE, "The answer is **B**. She never saw the bowl.", "coat"),
@@ -61,7 +62,16 @@ ENDINGS = [
     (LISTED, "<answer>She will look in the red_tin.</answer>", "red tin"),
     (LISTED, "Ida will look in the red tin, because she did not see it go to the blue box.", "red tin"),
     (LISTED, "Since she didn't see it go to the blue box, Ida will look in the red tin.", "red tin"),
-    (LISTED, "Ida looks in the red tin, not the blue box.", "red tin"),
+    (LISTED, "Ida looks in the red tin, not the blue box.", None),
+    (LISTED, "Ida refuses to look in the red tin.", None),
+    (LISTED, "Ida wont look in the red tin.", None),
+    (LISTED, "Answer: red tin. Ida will look in the blue one.", None),
+    (CHOICE, "B. coat\n\nIda will look in the blue one.", None),
+    (CHOICE, "It is false that the answer is B.", None),
+    (CHOICE, r"It cannot be \boxed{B}.", None),
+    (CHOICE, "Ida rarely looks in the coat.", None),
+    (WHO, "**Answer:** Bo and Ana\n\nCy had left.", "ana, bo"),
+    (YES_NO, "Answer: No, she does know that it is open.", None),
     (LISTED, "1. It was in the red tin.\n2. It went to the blue box.\n\nTherefore, it is in the blue box.", "blue box"),
     (LISTED, "Answer: the garden", "garden"),
     (LISTED, "Ida will look in the red tin. The key is in the blue box.", None),
@@ -74,13 +84,13 @@ ENDINGS = [
     (OPEN, "**Answer:** The red tin.", "red tin"),
     (OPEN, "Ida will look in the **green jar**.", "green jar"),
     (OPEN, "Ida will look in the red tin first of all.", None),
-    (OPEN, "Answer: not **red tin**", None),
+    (OPEN, "Answer: not **red tin**", "not red tin"),
     (YES_NO, "**Answer:** No, Ida does not know.", "no"),
-    (YES_NO, "Yes. Ida has no doubt about it.", "yes"),
+    (YES_NO, "Yes. Ida knows about it.", "yes"),
     (YES_NO, "Ida has no idea.", None),
-    (YES_NO, "Answer: yes and no", None),
+    (YES_NO, "Answer: yes and no", "yes and no"),
     (YES_NO, "Answer: Yes, or maybe no", None),
-    (YES_NO, "Answer: yes, no", None),
+    (YES_NO, "Answer: yes, no", "yes, no"),
     (TITLED, "Answer: B. Mr. Li stays. He is tired. It fits best.", "Mr. Li stays. He is tired."),
     (TITLED, "B. Mr. Li stays. He is tired.\n\nIt fits best.", "Mr. Li stays. He is tired."),
     (TITLED, "Answer: A. Mr. Li stays. He is tired.", None),

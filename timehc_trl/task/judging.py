@@ -6,8 +6,10 @@ from typing import Literal, get_args
 
 from timehc_trl.task.answers import resolve_answer, resolve_label
 from timehc_trl.task.example import Label
+from timehc_trl.task.modes import INTUITIVE
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm
-from timehc_trl.task.replies import Problem, Reply, parse_reply, split_own_reasoning
+from timehc_trl.task.prose import answer_in_prose
+from timehc_trl.task.replies import Problem, outside_reasoning, parse_reply
 
 JUDGE_VERSION = 2
 """Raised with every change that gives some reply another verdict. Records from before version 2 name no judge."""
@@ -55,17 +57,24 @@ def judge(
     """
     ran_out = finish_reason in ("length", "answer_length")
     parsed = parse_reply(reply, paradigm.reply_modes, None if finish_reason == "unknown" else ran_out)
-    # Direct SFT's whole reply, after any block that the template opened, is its answer. The stump of a reply is not.
-    bare = split_own_reasoning(reply)[1].rpartition("</think>")[2].partition("<think>")[0].strip()
-    # But a choice on the first line is whole, even if the explanation after it is not.
-    stump = ran_out and not (choices and "\n" in bare and resolve_answer(bare.partition("\n")[0], choices))
-    if bare and not (paradigm.modes or parsed.answer or stump):
-        parsed = Reply("intuitive", "", bare, None)
-    elif bare and tags_optional and not (parsed.answer or stump):
-        parsed = Reply(None, parsed.reasoning, bare, parsed.problem)
-    # Nor is a stump that budget forcing closed: "A" may be the start of "A neighbour".
-    answer = None if finish_reason == "answer_length" else resolve_answer(parsed.answer, choices, label)
+    mode, problem = parsed.mode, parsed.problem
+    answer = resolve_answer(parsed.answer, choices, label)
+    # Direct SFT's whole reply, after any block that the template opened, is its answer.
+    if not parsed.answer and (tags_optional or not paradigm.modes):
+        bare = outside_reasoning(reply, paradigm.reply_modes)
+        if bare and not (ran_out and _is_stump(bare, choices)):
+            answer = answer_in_prose(bare, choices, label)
+            if not paradigm.modes:
+                mode, problem = INTUITIVE.name, None
+    if finish_reason == "answer_length":  # Budget forcing closed a stump: "A" may be the start of "A neighbour".
+        answer = None
     outcome: Outcome = "cut_off" if ran_out else "unparsed"
     if answer is not None:
         outcome = "correct" if answer == resolve_label(label, choices) else "wrong"
-    return Judgement(outcome, answer, parsed.mode, tokens, finish_reason, reply, parsed.problem)
+    return Judgement(outcome, answer, mode, tokens, finish_reason, reply, problem)
+
+
+def _is_stump(cut_text: str, choices: Sequence[str] | None) -> bool:
+    """A choice on the first line is whole, even if the explanation after it is not."""
+    first_line, newline, _ = cut_text.partition("\n")
+    return not (choices and newline and resolve_answer(first_line, choices))

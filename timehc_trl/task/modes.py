@@ -61,7 +61,7 @@ MODES = {mode.name: mode for mode in (INTUITIVE, SURFACE, DELIBERATE)}
 def find_modes(setting: Sequence[Any] | None) -> list[Mode]:
     """Each is a built-in's name, `module:name`, a `Mode`, or its fields as a record holds them."""
     return [
-        Mode(**each) if isinstance(each, dict) else find_plug_in("modes", each, MODES, Mode) for each in setting or ()
+        Mode(**mode) if isinstance(mode, dict) else find_plug_in("modes", mode, MODES, Mode) for mode in setting or ()
     ]
 
 

@@ -72,6 +72,6 @@ PARADIGMS = {
 
 def get_paradigm(name: str, trainer: str | None = None, modes: Sequence[Mode] = ()) -> Paradigm:
     """Look a paradigm up by name, among those of `trainer` if one is given."""
-    known = [each.name for each in PARADIGMS.values() if trainer in (None, each.trainer)]
+    known = [paradigm.name for paradigm in PARADIGMS.values() if trainer in (None, paradigm.trainer)]
     found = PARADIGMS[one_of("paradigm", name, known)]
     return found.choosing_among(modes) if modes else found

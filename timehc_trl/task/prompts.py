@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from timehc_trl.store.records import open_record, write_json
-from timehc_trl.task.example import LETTERS, Example
+from timehc_trl.task.example import EMPTY_SET, LETTERS, Example
 from timehc_trl.task.line_numbers import without_line_numbers
 from timehc_trl.task.modes import Mode
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm, get_paradigm
@@ -15,7 +15,8 @@ Messages = list[dict[str, str]]
 
 PROMPT_FILE = "timehc_prompt.json"
 PROMPT_FORMAT_VERSION = 2
-"""Version 2 adds `modes`. A model with the usual ones is saved as version 1, which older releases read."""
+"""Version 1 has no `modes`."""
+_SET_INSTRUCTION = f'Name all that apply, separated by commas, or say "{EMPTY_SET}".'
 
 
 def question_text(example: Example) -> str:
@@ -27,7 +28,8 @@ def question_text(example: Example) -> str:
     if example.rules:
         parts.append(f"Rules: {example.rules}")
     choices = [f"{letter}. {choice}" for letter, choice in zip(LETTERS, example.choices, strict=False)]
-    parts.append("\n".join([f"Question: {example.question}", *choices]))
+    instruction = [] if isinstance(example.answer, str) else [_SET_INSTRUCTION]
+    parts.append("\n".join([f"Question: {example.question}", *choices, *instruction]))
     return "\n\n".join(parts)
 
 
@@ -57,12 +59,13 @@ class Prompter:
 
     def save(self, folder: str | Path) -> None:
         record = {
-            "format_version": PROMPT_FORMAT_VERSION if self.stored_modes else 1,
+            "format_version": PROMPT_FORMAT_VERSION,
             "paradigm": self.paradigm.name,
             "system_prompt": self.system_prompt,
             "chat_template_kwargs": self.chat_template_kwargs,
+            "modes": self.stored_modes,
         }
-        write_json(Path(folder) / PROMPT_FILE, record | ({"modes": self.stored_modes} if self.stored_modes else {}))
+        write_json(Path(folder) / PROMPT_FILE, record)
 
     @classmethod
     def load(cls, file: str | Path) -> "Prompter":

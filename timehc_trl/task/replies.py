@@ -51,6 +51,13 @@ def parse_reply(text: str, modes: Sequence[Mode] = (), cut_off: bool | None = No
     return Reply(None if problem else mode, reasoning, answer, problem)
 
 
+def outside_reasoning(text: str, modes: Sequence[Mode] = ()) -> str:
+    """What a reply says after its last block of reasoning has closed, and before another opens."""
+    tags = "|".join(mode.tag for mode in with_built_in(modes) if mode.tag)
+    after = re.split(f"</(?:{tags})>", split_own_reasoning(text)[1])[-1]
+    return re.split(f"<(?:{tags})>", after)[0].strip()
+
+
 def split_own_reasoning(text: str) -> tuple[str, str]:
     """What a model wrote in a channel of its own, such as gpt-oss's `analysis`, and the reply proper."""
     for opening, closing in _OWN_REASONING:
@@ -89,16 +96,16 @@ def _problem_of_tags(tags: list[str]) -> Problem:
 
 def _find_answer(tags: list[str], texts: list[str], cut_off: bool) -> str | None:
     """Blocks after the reasoning outrank drafts inside it. Blocks that disagree are a hedge, not an answer."""
-    blocks = [at for at in range(len(tags) - 1) if tags[at] == "answer" and tags[at + 1] == "/answer"]
+    blocks = [index for index in range(len(tags) - 1) if tags[index] == "answer" and tags[index + 1] == "/answer"]
     if not blocks:
         return None
     # A model that misplaces its closing tag still answers, if it then says no more.
     if cut_off or "answer" in tags[blocks[-1] + 2 :] or re.search(r"\w", "".join(texts[blocks[-1] + 2 :])):
         inside = _inside_reasoning(tags)
-        blocks = [at for at in blocks if not inside[at]]
-    reasoning_end = max((at for at, tag in enumerate(tags) if tag[0] == "/" and tag != "/answer"), default=-1)
-    final = [at for at in blocks if at > reasoning_end] or blocks
-    answers = {texts[at + 1] for at in final} - {""}
+        blocks = [index for index in blocks if not inside[index]]
+    reasoning_end = max((index for index, tag in enumerate(tags) if tag[0] == "/" and tag != "/answer"), default=-1)
+    final = [index for index in blocks if index > reasoning_end] or blocks
+    answers = {texts[index + 1] for index in final} - {""}
     return answers.pop() if len(answers) == 1 else None
 
 
@@ -113,4 +120,4 @@ def _inside_reasoning(tags: list[str]) -> list[bool]:
     """For each tag. Reasoning that is closed and was never opened began with the reply."""
     marks = [None if tag.lstrip("/") == "answer" else tag[0] != "/" for tag in tags]
     at_first = next((not opens for opens in marks if opens is not None), False)
-    return [bool(each) for each in accumulate(marks, lambda was, now: was if now is None else now, initial=at_first)]
+    return list(map(bool, accumulate(marks, lambda was, now: was if now is None else now, initial=at_first)))

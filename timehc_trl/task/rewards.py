@@ -17,16 +17,11 @@ TEMPORAL_ALPHA, TEMPORAL_MU = 0.4, 0.9
 
 
 def format_reward(
-    completions: Sequence[Completion],
-    *,
-    accepted_modes: Sequence[str] | None = None,
-    timehc_paradigm: Paradigm = PARADIGMS["timehc"],
-    **columns: Any,
+    completions: Sequence[Completion], *, timehc_paradigm: Paradigm = PARADIGMS["timehc"], **columns: Any
 ) -> list[float]:
-    """+1 for a reply that is well formed in one of `accepted_modes`, by default the paradigm's, else -1."""
-    accepted = timehc_paradigm.modes if accepted_modes is None else accepted_modes
+    """+1 for a reply that is well formed in one of the paradigm's modes, else -1."""
     modes = (parse_reply(text, timehc_paradigm.reply_modes).mode for text in _texts(completions, columns))
-    return [WELL_FORMED if mode in accepted else MALFORMED for mode in modes]
+    return [WELL_FORMED if mode in timehc_paradigm.modes else MALFORMED for mode in modes]
 
 
 def accuracy_reward(
@@ -41,7 +36,7 @@ def accuracy_reward(
     rows = zip(_texts(completions, columns), answer, choices or [None] * len(answer), strict=True)
     ends = columns.get("timehc_finish_reason") or ["unknown"] * len(answer)
     judged = (judge(*row, timehc_paradigm, finish_reason=end) for row, end in zip(rows, ends, strict=True))
-    return [CORRECT if each.correct else WRONG for each in judged]
+    return [CORRECT if judgement.correct else WRONG for judgement in judged]
 
 
 def temporal_gate(correct: Sequence[bool], twin_correct: Sequence[bool], mu: float = TEMPORAL_MU) -> bool:
@@ -64,7 +59,7 @@ def temporal_reward(
 def _texts(completions: Sequence[Completion], columns: Mapping[str, Any]) -> list[str]:
     """A template's open `<think>` comes from a `prefill` column, or from the prompts when they are plain text."""
     prompts = columns.get("prompts") or [""] * len(completions)
-    prefills = columns.get("prefill") or [prefilled_tag(each) if isinstance(each, str) else "" for each in prompts]
+    prefills = columns.get("prefill") or [prefilled_tag(text) if isinstance(text, str) else "" for text in prompts]
     return [_whole_text(*pair) for pair in zip(completions, prefills, strict=True)]
 
 

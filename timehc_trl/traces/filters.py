@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from timehc_trl.ranges import check_ranges
+from timehc_trl.task.answers import resolve_label, sentences
 from timehc_trl.task.example import Example
-from timehc_trl.task.judging import judge
-from timehc_trl.task.modes import INTUITIVE
 from timehc_trl.task.prompts import question_text
-from timehc_trl.traces.endings import Trace, conclusion, sentences
+from timehc_trl.traces.endings import Trace, conclusion
 
 # Chinese and Japanese leave no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
@@ -53,8 +52,7 @@ def no_answer(attempt: Attempt, limits: Limits) -> bool:
 
 
 def wrong_answer(attempt: Attempt, limits: Limits) -> bool:
-    reply = INTUITIVE.write(attempt.trace.answer or "")
-    return not judge(reply, attempt.example.answer, attempt.example.choices).correct
+    return attempt.trace.answer != resolve_label(attempt.example.answer, attempt.example.choices)
 
 
 def trivial_reasoning(attempt: Attempt, limits: Limits) -> bool:
@@ -70,10 +68,10 @@ def repetition(attempt: Attempt, limits: Limits) -> bool:
     words = _words(attempt.trace.reasoning)
     last_seen: dict[tuple[str, ...], int] = {}
     repeated = run = period = 0
-    for at in range(len(words) - _PHRASE_WORDS + 1):
-        phrase = tuple(words[at : at + _PHRASE_WORDS])
-        gap = at - last_seen.get(phrase, at)
-        last_seen[phrase] = at
+    for position in range(len(words) - _PHRASE_WORDS + 1):
+        phrase = tuple(words[position : position + _PHRASE_WORDS])
+        gap = position - last_seen.get(phrase, position)
+        last_seen[phrase] = position
         repeated += gap > 0
         run, period = (run + 1 if gap == period else 1), gap
         if gap and gap + run + _PHRASE_WORDS - 1 >= max(_LOOP_TURNS * gap, _LOOP_WORDS):
@@ -110,6 +108,6 @@ def _words(text: str) -> list[str]:
 
 
 def _scripts(text: str) -> set[str]:
-    letters = {each for each in set(unicodedata.normalize("NFKC", text)) if each.isalpha()}
+    letters = filter(str.isalpha, set(unicodedata.normalize("NFKC", text)))
     names = {unicodedata.name(letter, "UNKNOWN").split()[0] for letter in letters}
     return {_SAME_SCRIPT.get(name, name) for name in names}

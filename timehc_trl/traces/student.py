@@ -18,7 +18,7 @@ def token_counter(student_name_or_path: str | None) -> Callable[[Example], int]:
     codec = None if student_name_or_path is None else ChatCodec(load_tokenizer(student_name_or_path))
 
     def count(trace: Example) -> int:
-        whole = Request.about(trace, _PROMPTER, prefix=_PROMPTER.paradigm.target(trace.answer, trace.reasoning))
+        whole = Request.about(trace, _PROMPTER, prefix=_PROMPTER.paradigm.target(trace.answer_text, trace.reasoning))
         if codec:
             return len(codec.prompts([whole])[0].ids) + 1
         text = "".join(message["content"] for message in whole.messages) + whole.prefix
