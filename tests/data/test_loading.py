@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from timehc_trl.data import loading
-from timehc_trl.data.loading import has_split, load_examples, parse_columns
+from timehc_trl.data.loading import has_split, load_examples, parse_columns, split_names
 from timehc_trl.data.manifest import read_manifest
 from timehc_trl.data.writing import write_examples
 from timehc_trl.errors import InputError
@@ -31,7 +31,8 @@ def test_stored_examples_round_trip_exactly(tmp_path):
             story=[text() for _ in range(generator.randrange(4))],
             question=text(),
             choices=(choices := [text() for _ in range(generator.randrange(4))]),
-            answer=generator.choice(choices or [text()]),
+            answer=generator.choice([generator.choice(choices or [text()]), choices[1:] or [], choices or [text()]]),
+            tracker_answer=generator.choice(["", text()]),
             depth=generator.choice([None, 0, 3]),
             reasoning=generator.choice(["", text()]),
             order_pair=generator.random() < 0.5,
@@ -58,6 +59,7 @@ def test_a_newer_folder_is_refused(tmp_path):
 
 
 def test_splits(tmp_path):
+    assert split_names(STORED) == ["ood", "test", "train", "validation"]
     assert has_split(STORED, "ood")
     assert not any([has_split(STORED, "dev"), has_split(STORED / "test.jsonl", "test"), has_split([ROW], "test")])
     with pytest.raises(InputError, match="split 'dev'; it has ood, test, train, validation"):
@@ -117,7 +119,7 @@ def test_an_example_whose_label_is_no_choice_is_refused():
         load_examples([Example(id="1", story=["s"], question="q", choices=["bowl", "coat"], answer="desk")])
 
 
-def test_columns(caplog):
+def test_columns():
     row = {
         "Context": "Noor hid it.",
         "story": "ignored",
@@ -129,8 +131,7 @@ def test_columns(caplog):
     columns = parse_columns(["story=context", "question = q", "answer=gold"])
     (example,) = load_examples([row], columns=columns | {"choices": "option1,option2"})
     assert (example.story, example.choices, example.extra) == (["Noor hid it."], ["bowl", "coat"], {})
-    load_examples([row], columns=columns)
-    assert "--columns choices=option1,option2" in caplog.text
+    assert load_examples([row], columns=columns) == [example]
     for choices in ("optoins", "option1,option2,option3"):
         with pytest.raises(InputError, match=f"no column named '{choices}'"):
             load_examples([row], columns=columns | {"choices": choices})
@@ -161,3 +162,20 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(name, tmp_path, monkeypatch):
         with pytest.raises(InputError, match="there is no file or folder") as caught:
             call(name)
         assert ("did you mean mine/prepared" in str(caught.value)) == (name == "mine/prepard")
+
+
+def test_questions_without_labels_load_only_on_request(tmp_path):
+    (tmp_path / "ask.csv").write_text("Title\nStory;Question;Options\nNoor hid it.;Where?;A. bowl|B. coat\n")
+    (example,) = load_examples(tmp_path / "ask.csv", labelled=False)
+    assert (example.choices, example.answer) == (["bowl", "coat"], "")
+    assert load_examples([example.to_dict()], labelled=False) == [example]
+    assert [row.answer for row in load_examples([ROW, ROW | {"answer": None}], labelled=False)] == ["coat", ""]
+    for source in (tmp_path / "ask.csv", [example], [example.to_dict()]):
+        with pytest.raises(InputError, match="answer"):
+            load_examples(source)
+
+
+def test_a_users_own_columns_stay_reachable_however_the_label_is_read():
+    own = {"topic": "keys", "Rater 1": 3, "tags": ["a", "b"]}
+    rows = [ROW | own, ROW | own | {"question": "Who?", "answer": "Noor|Ivo"}]
+    assert [example.extra for example in load_examples(rows)] == [own, own]

@@ -64,6 +64,7 @@ RIGHT = {
     "shelf": ["on the shelf", "shelf۔", "The vase is on the shelf."],
     "tin_pail": [
         "Ida will look for the toy train in the tin_pail.",
+        "Based on the story, it seems that Ida searches for the key in the tin pail.",
         "The marbles are really in the tin pail",
         "At the beginning, the key was in the tin pail.",
         "The key was in the tin pail at the beginning.",

@@ -18,17 +18,12 @@ def shown(story, twin=False):
         "2 boys came in.|3 girls left.",
         "1 boy came in.|2 girls left.|3 dogs barked.",
         "2 Danes came in.|3 Poles left.",
-        "7 pm: Ann came.|8 pm: Bo left.",
-        "1 PM: Ann came.|2 PM: Bo left.|3 PM: Cy hid.",
-        "7:30 Ann came.|8:30 Bo left.",
-        "1 May: Ann came.|2 May: Bo left.",
-        "1990: Ann was born.|1991: Bo was born.",
         "1.5 kg were left.|2.5 kg were sold.",
         "1 day on, Ann came.|2 days on, Bo left.|3 days on, Cy hid.|4 days on, Di ran.|5 days on, Ed sat.",
         "1 个男孩进来了。|2 个女孩走了。",
     ],
 )
-def test_quantities_and_times_are_part_of_the_story(story):
+def test_quantities_are_part_of_the_story(story):
     assert shown(story.split("|")) == story.split("|")
     assert sorted(shown(story.split("|"), twin=True)) == sorted(story.split("|"))
 
@@ -53,16 +48,10 @@ def test_a_count_is_not(story):
     assert sorted(shown(typed, twin=True)) == sorted(meant)
 
 
-@pytest.mark.parametrize("marks", [("Step 1: ", "Step 2: "), ("Event 1 - ", "Event 3 - "), ("(a) ", "(b) "), "①②"])
-def test_steps_that_a_question_may_cite_leave_only_the_twin(marks):
-    story = [f"{marks[0]}Ann came.", f"{marks[1]}Bo left."]
-    assert (shown(story), shown(story, twin=True)) == (story, ["Bo left.", "Ann came."])
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_numbering_a_story_changes_neither_it_nor_its_twin(seed):
     draw = random.Random(seed)
-    events = ["Ann came.", "2 boys left.", "3 girls hid.", "7 pm: Bo sat.", "8:15 Cy ran.", "the dog slept."]
+    events = ["Ann came.", "2 boys left.", "3 girls hid.", "7 pm is late.", "3:1 was the score.", "the dog slept."]
     for _ in range(200):
         story = draw.sample(events, draw.randint(2, 6))
         style = draw.choice(["{}. {}", "{}) {}", "({}) {}", "[{}] {}", "{}: {}", "{}\t{}", "#{}: {}", "（{}）{}"])

@@ -4,14 +4,13 @@ import re
 from itertools import pairwise
 
 from timehc_trl.task.example import FULL_STOPS, Kind
+from timehc_trl.task.order_labels import opens_with_label
 
 _NAME = r"[^\W\d_][\w.'’-]{0,30}"
 _SPEAKER = re.compile(
     rf"(?:\d{{1,6}}[.)]? )?\**({_NAME}(?: {_NAME}){{0,3}}(?: \d{{1,2}})?)(?: \([^()]{{1,40}}\))?\**[:：]"
 )
-_NOT_A_SPEAKER = re.compile(
-    r"(?:step|day|event|scene|line|note|later|then|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b"
-)
+_NOT_A_SPEAKER = re.compile(r"(?:step|day|event|scene|line|note)\b")
 _CJK = "[\u3040-\u30ff\u3400-\u9fff]"
 _SENTENCE_END = re.compile(
     r"(?<![.!?…])([.!?…]++)[\"'”“’»)\]]*+\s+"
@@ -61,12 +60,12 @@ def is_conversation(units: list[str]) -> bool:
 
 
 def turns(pieces: list[str], joint: str = "\n") -> list[str]:
-    """Join each piece that names no speaker to the turn before it. A bracketed stage direction stands alone."""
+    """Join each piece that names no speaker to the turn before it. A stage direction or a time stands alone."""
     grouped: list[list[str]] = []
     speaking = False
     for piece in pieces:
         speaker = _speaker(piece)
-        if speaking and not speaker and not piece.startswith(("(", "[")):
+        if speaking and not speaker and not (piece.startswith(("(", "[")) or opens_with_label(piece)):
             grouped[-1].append(piece)
         else:
             grouped.append([piece])
@@ -116,7 +115,7 @@ def _count_quotes(text: str) -> int:
 
 def _speaker(unit: str) -> str | None:
     match = _SPEAKER.match(unit)
-    if not match or _NOT_A_SPEAKER.match(name := match[1].casefold()):
+    if not match or _NOT_A_SPEAKER.match(name := match[1].casefold()) or opens_with_label(f"{name}:"):
         return None
     # "Ann said: …" narrates; a name's last word is not in lower case unless all of it is.
     return None if match[1].split()[-1].islower() and not match[1].islower() else name

@@ -48,7 +48,7 @@ _SETTING = (
     r"|(?:after|before|since|because) [\w' -]{1,100}, )"
 )
 _BELIEVES = r"(?:thinks?|believes?|(?:will|would) (?:think|believe))(?: that)?"
-_THINKS = rf"{_SETTING}{{0,2}}(?:{_SOMEONE}{_WHEN} {_BELIEVES} ){{0,4}}"
+_THINKS = rf"{_SETTING}{{0,2}}(?:it (?:seems|appears) that )?(?:{_SOMEONE}{_WHEN} {_BELIEVES} ){{0,4}}"
 
 _LIES = rf"{_THING}{_WHEN}(?:'s| is| are| was| were| will{_WHEN} be){_WHEN}(?: located| kept| stored| hidden)?"
 _SEEKS = (

@@ -8,33 +8,24 @@ _NUMBER = re.compile(
     r"\s*[#(\[（]?(?P<number>\d{1,6})(?:(?P<mark>[.:．：](?!\d)\)?|[)\]）、\t]| [-–—] (?!\d))\s*|\s+)(?=\S)"
 )
 _TIME = re.compile(
-    r"(?:[ap]\.?m|o.clock|(?:second|minute|hour|day|week|month|year)s?|jan(?:uary)?|feb(?:ruary)?|march|april|may|june"
-    r"|july|aug(?:ust)?|sept(?:ember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b|[点時时月日个個名]",
+    r"(?:[ap]\.?m|o.clock|(?:second|minute|hour|day|week|month|year)s?|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?"
+    r"|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
+    r"|[点時时月日个個名]",
     re.IGNORECASE,
 )
 _NEVER_COUNTED = re.compile(r"(?:an?|the|s?he|it|they|then)\b")
-_STEP = re.compile(r"\s*(?:(?i:step|event|line|sentence|turn) #?\d{1,6} ?[.:)–—-]|\(?[a-z]\)|[①-⑳])\s*(?=\S)")
 _FIRST_YEAR = 1000
 _TOO_LONG_FOR_CHANCE = 5
 
 
 def without_line_numbers(units: Sequence[str]) -> list[str]:
     """Drop a count that runs through the units. Quantities ("2 boys came") and times ("7 pm: …") are the story's."""
-    found = {at: match for at, unit in enumerate(units) if (match := _NUMBER.match(unit))}
+    found = {index: match for index, unit in enumerate(units) if (match := _NUMBER.match(unit))}
     if not _numbers_every_line(list(found.values()), len(units)):
-        found = {at: match for at, match in found.items() if match["mark"] or _opens_sentence(match)}
+        found = {index: match for index, match in found.items() if match["mark"] or _opens_sentence(match)}
     if not _is_count(list(found.values()), len(units)):
         return list(units)
-    return [unit[found[at].end() :] if at in found else unit for at, unit in enumerate(units)]
-
-
-def without_order_marks(units: Sequence[str]) -> list[str]:
-    """For a twin, "Step 2:" and "(b)" go too. The story itself keeps them, since its question may cite them."""
-    units = without_line_numbers(units)
-    steps = [_STEP.match(unit) for unit in units]
-    if sum(map(bool, steps)) < 2:
-        return units
-    return [unit[step.end() :] if step else unit for unit, step in zip(units, steps, strict=True)]
+    return [unit[found[index].end() :] if index in found else unit for index, unit in enumerate(units)]
 
 
 def _opens_sentence(number: re.Match[str]) -> bool:
@@ -43,17 +34,18 @@ def _opens_sentence(number: re.Match[str]) -> bool:
 
 def _numbers_every_line(numbers: list[re.Match[str]], units: int) -> bool:
     """1, 2, 3 and so on, in a story that has too few capitals to show where its sentences begin."""
-    if [int(each["number"]) for each in numbers] != list(range(1, units + 1)):
+    if [int(number["number"]) for number in numbers] != list(range(1, units + 1)):
         return False
     return units >= _TOO_LONG_FOR_CHANCE or 2 * sum(map(_opens_sentence, numbers)) > units
 
 
 def _is_count(numbers: list[re.Match[str]], units: int) -> bool:
     """A count may skip, stall or start again. One without marks such as "1." needs more to show for itself."""
-    counts = [int(each["number"]) for each in numbers]
-    if len(set(counts)) < 2 or counts[0] >= _FIRST_YEAR or any(a > b != counts[0] for a, b in pairwise(counts)):
+    counts = [int(number["number"]) for number in numbers]
+    goes_back = any(earlier > later != counts[0] for earlier, later in pairwise(counts))
+    if len(set(counts)) < 2 or counts[0] >= _FIRST_YEAR or goes_back:
         return False
-    if sum(bool(each["mark"]) for each in numbers) > 1:
+    if sum(bool(number["mark"]) for number in numbers) > 1:
         return True
-    all_times = all(_TIME.match(each.string, each.end()) for each in numbers)
+    all_times = all(_TIME.match(number.string, number.end()) for number in numbers)
     return not all_times and 2 * len(counts) > units and (counts[0] <= 1 or len(counts) > 2)

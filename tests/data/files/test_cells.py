@@ -121,7 +121,7 @@ def test_other_cells():
         ({"choices": "bowl|desk", "answer": 1}, "from 0 or from 1"),
         ({"choices": [str(number) for number in range(27)]}, "the limit is 26"),
         ({"answer": "B"}, "the letter B, but there are no choices"),
-        ({"answer": ["coat"]}, "must be text, not a list"),
+        ({"answer": [["coat"]]}, "must be text, not a list"),
         ({"answer": float("nan")}, "the answer is empty"),
         ({"story": " \n"}, "the story is empty"),
         ({"story": [{"who": "Ann"}]}, "a turn of the story"),

@@ -61,15 +61,11 @@ RESAVED = {
     "joined.csv": "".join("\ufeff" + separated([HEADER, row]) for row in BODY),
     "joined-quoted.csv": "".join("\ufeff" + separated([HEADER, row], quoting=csv.QUOTE_ALL) for row in BODY),
     "joined-unlike.csv": separated([HEADER, BODY[0], *(row[::-1] for row in ([*map(str.title, HEADER)], *BODY[1:]))]),
-    "joined.jsonl": "".join(f"\ufeff{json.dumps(row)}\n" for row in ROWS),
-    "joined.json": "".join(f"\ufeff{json.dumps([row])}" for row in ROWS),
     "header.csv": separated([[f" {name.title()} " for name in HEADER], *BODY]),
     "index.csv": separated([["", *HEADER, ""], *([index, *row, ""] for index, row in enumerate(BODY))]),
     "invisible.csv": unicodedata.normalize("NFD", separated()).replace("the keys", "the\xa0keys"),
     "lines.jsonl": "\ufeff\n" + JSONL.replace("\n", "\r\n\r\n"),
-    "lines.json": JSONL,
     "array.json": json.dumps(ROWS),
-    "array.jsonl": json.dumps(ROWS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
 }
 
@@ -111,8 +107,11 @@ def test_two_sheets_of_examples_are_ambiguous(tmp_path):
 
 REFUSED = {
     "latin.csv": (separated().encode("cp1252"), "not UTF-8"),
-    "wide.csv": (separated().encode("utf-16-le"), "not UTF-8"),
-    "padded.csv": ("story,question,answer\ns\0,q,a\n", "line 2: a NUL character"),
+    "wide.csv": (separated().encode("utf-16"), "not UTF-8"),
+    "joined.jsonl": (f"{JSONL}\ufeff{JSONL}", "line 4: not valid JSON .*BOM"),
+    "lines.json": (JSONL, "line 2: .* must end in .jsonl"),
+    "array.jsonl": (json.dumps(ROWS, indent=2), "line 1: .* must end in .json$"),
+    "list.jsonl": (json.dumps(ROWS), "line 1: .* must end in .json$"),
     "total.csv": ("story,question,answer\ns,q,a\nTotal,,1\n", "row 3: .* a note, a total"),
     "fenced.jsonl": (f"```json\n{JSONL}```", "line 1: not valid JSON .* near '```json'"),
     "comma.csv": ("story,question,answer\n\nNoor left, sadly,Who left?,Noor\n", "row 3: the cell 'Noor' has no column"),

@@ -7,23 +7,23 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, cast
 
-from timehc_trl.data.files.choices import labels_of, split_lettered, without_labels
-from timehc_trl.data.files.columns import Layout
+from timehc_trl.data.files.choices import split_lettered, split_question
+from timehc_trl.data.files.columns import Columns, Layout
 from timehc_trl.data.files.records import MAX_RECORD_CHARACTERS, TOO_LONG, ConvertedCell
-from timehc_trl.data.identity import fingerprint, story_fingerprint
+from timehc_trl.data.identity import story_fingerprint
 from timehc_trl.data.units import is_conversation, lines, split_story
 from timehc_trl.errors import InputError
-from timehc_trl.task.answers import resolve_answer
 from timehc_trl.task.example import KINDS, LETTERS, Example, Kind
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+,?\s*+)*+\]")
 _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utterance", "content", "value")
 _PLAIN_FIELDS = (
-    *("id", "source", "story_id", "question", "answer", "task", "question_type", "rules"),
+    *("id", "source", "story_id", "question", "task", "question_type", "rules"),
     *("reasoning", "surface_reasoning", "tracker_answer"),
 )
 _WHOLE = frozenset(["id", "source", "story_id", "kind", "story", "question", "choices", "answer"])
@@ -32,7 +32,15 @@ _NO_NUMBER = ("", "na", "n/a", "nan", "none", "null", "-")
 _TRUTH = {"": False, "false": False, "no": False, "0": False, "true": True, "yes": True, "1": True}
 
 
-def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
+@dataclass(frozen=True)
+class Row:
+    """One row as an example. Unless it `is_stored`, its choices and answer are as typed, and its id may be empty."""
+
+    example: Example
+    is_stored: bool
+
+
+def read_row(row: Mapping[str, Any], layout: Layout, columns: Columns) -> Row:
     """Raises `InputError` with the cause; the caller knows the file and the row."""
     cells = {
         field: row[names[0]] if len(names) == 1 else [row[name] for name in names]
@@ -42,32 +50,43 @@ def to_example(row: Mapping[str, Any], layout: Layout) -> Example:
     if _size(cells.values()) + _size(extra.values()) > MAX_RECORD_CHARACTERS:
         raise InputError(TOO_LONG)
     if _is_stored(cells):
-        return Example.from_dict(cells | extra)
+        return Row(Example.from_dict(cells | extra), is_stored=True)
 
     texts: dict[str, Any] = {field: _text(cells.get(field), field) for field in _PLAIN_FIELDS}
     kind = cast(Kind | None, _text(cells.get("kind"), "kind").lower() or None)
     story = _story(cells["story"], kind)
-    for field, value in (("story", story), ("question", texts["question"]), ("answer", texts["answer"])):
-        if not value:
-            raise InputError(
-                f"the {field} is empty; every row needs its own story, question and answer, "
-                "so delete one that is a note, a total or a ``` fence"
-            )
-    choices, texts["answer"] = _choices_and_answer(cells.get("choices"), texts["answer"], [*story, texts["question"]])
+    choices = _choices(cells.get("choices"))
+    answer = _answer(cells.get("answer"), choices)
+    filled = {"story": bool(story), "question": bool(texts["question"]), "answer": answer != ""}
+    if empty := [field for field in columns.required if not filled[field]]:
+        raise InputError(
+            f"the {empty[0]} is empty; every row needs its own {', '.join(columns.required)}, "
+            "so delete one that is a note, a total or a ``` fence"
+        )
+    if not choices and columns.mapped.get("choices") != "":
+        texts["question"], choices = split_question(texts["question"])
     texts["source"] = texts["source"] or "custom"
     texts["story_id"] = texts["story_id"] or story_fingerprint(story)
-    texts["id"] = texts["id"] or fingerprint(*story, texts["question"], *choices, texts["answer"])
-    return Example(
+    example = Example(
         **texts,
         kind=kind or ("conversation" if is_conversation(story) else "events"),
         story=story,
         choices=choices,
+        answer=answer,
         depth=_depth(cells.get("depth")),
         candidates=_items(cells.get("candidates"), "candidates"),
         strict_pair=_text(cells.get("strict_pair"), "strict_pair"),
         order_pair=_flag(cells.get("order_pair"), "order_pair"),
         extra=extra,
     )
+    return Row(example, is_stored=False)
+
+
+def looks_like_choices(value: Any) -> bool:
+    """Whether a cell holds several texts, in any of the forms that choices take."""
+    with suppress(InputError):
+        return len(_choices(value)) > 1
+    return False
 
 
 def _size(values: Iterable[Any]) -> int:
@@ -89,15 +108,18 @@ def _is_stored(cells: Mapping[str, Any]) -> bool:
     if not cells.keys() >= _WHOLE:
         return False
     for field, value in cells.items():
-        if type(value) is not _STORED_TYPES.get(field, str) and (value is not None or field in _WHOLE):
+        is_set = field == "answer" and type(value) is list
+        if type(value) is not _STORED_TYPES.get(field, str) and (value is not None or field in _WHOLE) and not is_set:
             return False
-    story, choices = cells["story"], cells["choices"]
+    story, choices, answer = cells["story"], cells["choices"], cells["answer"]
+    members = [answer] if isinstance(answer, str) else answer
     return (
-        set(map(type, chain(story, choices, cells.get("candidates") or ()))) <= {str}
-        and all(map(cells.get, ("id", "source", "story_id", "question", "answer")))
+        set(map(type, chain(story, choices, members, cells.get("candidates") or ()))) <= {str}
+        and all(map(cells.get, ("id", "source", "story_id", "question")))
+        and all(members)
         and cells["kind"] in KINDS
         and (cells.get("depth") or 0) >= 0
-        and (not choices or cells["answer"] in choices)
+        and (set(members) <= set(choices) if choices else isinstance(answer, list) or _as_list(answer) is None)
     )
 
 
@@ -168,7 +190,10 @@ def _choices(value: Any) -> list[str]:
     if isinstance(value, str) and "|" not in value:
         choices = max(choices, split_lettered(_text(value, "choices")), key=len)
     if len(choices) == 1:
-        raise InputError(f"there is one choice, {choices[0][:60]!r}; separate choices with |, or leave the cell empty")
+        raise InputError(
+            f"there is one choice, {choices[0][:60]!r}; separate choices with |, leave the cell empty, "
+            "or ignore the column with --columns choices="
+        )
     if len(choices) > len(LETTERS):
         raise InputError(f"there are {len(choices)} choices; the limit is {len(LETTERS)}")
     return choices
@@ -184,30 +209,12 @@ def _labelled_choices(value: dict[str, Any]) -> list[Any]:
     return [by_letter[letter] for letter in sorted(by_letter)]
 
 
-def _choices_and_answer(cell: Any, answer: str, context: list[str]) -> tuple[list[str], str]:
-    if not (typed := _choices(cell)):
-        if len(answer) == 1 and answer in LETTERS and not re.search(rf"\b{answer}\b", " ".join(context)):
-            raise InputError(
-                f"the answer is the letter {answer}, but there are no choices; "
-                "name their columns with --columns choices=NAME or choices=NAME1,NAME2"
-            )
-        return [], answer
-    choices = without_labels(typed)
-    # A label in the file means the choice that carries it, wherever that stands.
-    named = dict(zip(labels_of(typed), choices, strict=False)) | dict(zip(typed, choices, strict=True))
-    if answer not in choices:
-        answer = named.get(answer) or named.get(answer.strip("()[].:（）").upper(), answer)
-    return choices, chosen(answer, choices)
-
-
-def chosen(answer: str, choices: list[str]) -> str:
-    """The choice that a label names, by text or by letter."""
-    if answer in choices:
-        return answer
-    if (choice := resolve_answer(answer, choices)) is None:
-        hint = "; a position could count from 0 or from 1, so give the text or the letter" if answer.isdigit() else ""
-        raise InputError(f"the answer {answer[:60]!r} is none of the choices ({' | '.join(choices)[:200]}){hint}")
-    return choice
+def _answer(value: Any, choices: list[str]) -> str | list[str]:
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    if (members := _as_list(value)) is None or (isinstance(value, str) and value in choices):
+        return _text(value, "answer")
+    return [text for member in members if (text := _text(member, "answer's item"))]
 
 
 def _depth(value: Any) -> int | None:

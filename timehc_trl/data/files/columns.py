@@ -1,16 +1,19 @@
 """Which of a user's columns fills which field of an example."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import FIELDS, LETTERS
 
-REQUIRED = ("story", "question", "answer")
+_REQUIRED = ("story", "question", "answer")
 _STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])
-_CHOICE_STEMS = ("option", "choice", "opt", "answer", "选项", "")
+_NAMES_FOR_CHOICES = ("options", "answer_choices", "answer_options", "alternatives", "endings")
+_LETTERED_STEMS = ("option", "choice", "opt", "answer", "选项", "")
+# Not "answer", since answer1 and answer2 may be two raters' labels.
+_NUMBERED_STEMS = ("option", "choice", "opt", "ending", "选项")
 
 
 def parse_columns(pairs: Iterable[str] | None) -> dict[str, str]:
@@ -23,17 +26,7 @@ def parse_columns(pairs: Iterable[str] | None) -> dict[str, str]:
         if field in columns:
             raise InputError(f"--columns names {field} twice")
         columns[field] = column
-    check_columns(columns)
-    return columns
-
-
-def check_columns(columns: Mapping[str, str]) -> None:
-    for field, column in columns.items():
-        if field not in FIELDS:
-            hint = f"; did you mean {column}={field}?" if column in FIELDS else f"; the fields are {', '.join(FIELDS)}"
-            raise InputError(f"--columns takes FIELD=COLUMN, and {field!r} is not a field{hint}")
-        if field in REQUIRED and not column:
-            raise InputError(f"--columns leaves {field} without a column")
+    return Columns(columns, labelled=False).mapped
 
 
 @dataclass(frozen=True)
@@ -44,51 +37,73 @@ class Layout:
     extra: tuple[str, ...]
 
 
-def find_layout(names: tuple[str, ...], columns: Mapping[str, str]) -> Layout:
-    """Match a header to the fields, ignoring letter case and spacing."""
-    fields = {}
-    for field, column in columns.items():
-        several = field == "choices" and not _matching(column, names)
-        wanted = [name for name in (column.split(",") if several else [column]) if name]
-        # JSON rows may leave out what they do not have, such as a fourth choice.
-        if found := tuple(match for name in wanted for match in _one_matching(name, names)):
-            fields[field] = found
-    taken = {name for found in fields.values() for name in found}
-    free = tuple(name for name in names if name not in taken)
-    # In a file that we wrote, a column such as "Task" is the user's own, and must stay so.
-    for field in [field for field in FIELDS if field in names] if _STORED.issubset(names) else FIELDS:
-        if field not in columns and (found := _one_matching(field, free)):
-            fields[field] = found
-            taken.update(found)
-    if "choices" not in fields and "choices" not in columns and (found := _lettered(free)):
-        fields["choices"] = found
-        taken.update(found)
-    if missing := [field for field in REQUIRED if field not in fields]:
-        raise InputError(no_column(missing[0], names, columns))
-    return Layout(fields, tuple(name for name in names if name not in taken and name not in FIELDS))
+@dataclass(frozen=True)
+class Columns:
+    """What a user said about their columns."""
+
+    mapped: dict[str, str]
+    """From our field to their column. "" means that no column fills the field."""
+    labelled: bool = True
+    """Whether every row needs an answer."""
+
+    def __post_init__(self) -> None:
+        for field, column in self.mapped.items():
+            if field not in FIELDS:
+                known = f"did you mean {column}={field}?" if column in FIELDS else f"the fields are {', '.join(FIELDS)}"
+                raise InputError(f"--columns takes FIELD=COLUMN, and {field!r} is not a field; {known}")
+            if field in self.required and not column:
+                raise InputError(f"--columns leaves {field} without a column")
+
+    @property
+    def required(self) -> list[str]:
+        return [field for field in _REQUIRED if self.labelled or field != "answer"]
+
+    def layout(self, names: tuple[str, ...]) -> Layout:
+        """Match a header to the fields, ignoring letter case and spacing."""
+        fields = {}
+        for field, column in self.mapped.items():
+            several = field == "choices" and not _matching(column, names)
+            wanted = [name for name in (column.split(",") if several else [column]) if name]
+            # JSON rows may leave out what they do not have, such as a fourth choice.
+            if found := tuple(match for name in wanted for match in _one_matching(name, names)):
+                fields[field] = found
+        free = tuple(name for name in names if name not in chain(*fields.values()))
+        # In a file that we wrote, a column such as "Task" is the user's own, and must stay so.
+        for field in [field for field in FIELDS if field in names] if _STORED.issubset(names) else FIELDS:
+            if field not in self.mapped and (found := _one_matching(field, free)):
+                fields[field] = found
+        if "choices" not in fields and "choices" not in self.mapped and (found := _choice_columns(free)):
+            fields["choices"] = found
+        if missing := [field for field in self.required if field not in fields]:
+            raise InputError(self.not_found(missing[0], names))
+        taken = {*chain(*fields.values()), *FIELDS}
+        return Layout(fields, tuple(name for name in names if name not in taken))
+
+    def missing(self, names: Iterable[str]) -> list[str]:
+        """The required fields for which `names` has no column."""
+        present = {_plain(name) for name in names}
+        return [field for field in self.required if _plain(self.mapped.get(field, field)) not in present]
+
+    def fills_a_field(self, name: str) -> bool:
+        return _plain(name) in {_plain(self.mapped.get(field, field)) for field in FIELDS}
+
+    def not_found(self, field: str, names: Iterable[str]) -> str:
+        listed = ", ".join(repr(name[:30]) for name in list(names)[:20] if name)
+        wanted = self.mapped.get(field, field)
+        return f"no column named {wanted!r} among {listed}; name yours with --columns {field}=NAME"
 
 
-def missing_required(names: Iterable[str], columns: Mapping[str, str]) -> list[str]:
-    present = {_plain(name) for name in names}
-    return [field for field in REQUIRED if _plain(columns.get(field, field)) not in present]
-
-
-def fills_a_field(name: str, columns: Mapping[str, str]) -> bool:
-    return _plain(name) in {_plain(columns.get(field, field)) for field in FIELDS}
-
-
-def no_column(field: str, names: Iterable[str], columns: Mapping[str, str]) -> str:
-    listed = ", ".join(repr(name[:30]) for name in list(names)[:20] if name)
-    return f"no column named {columns.get(field, field)!r} among {listed}; name yours with --columns {field}=NAME"
-
-
-def _lettered(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Columns A, B, C or option_a, option_b, as far as the letters run."""
+def _choice_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A column such as `options`, or a run of them: A, B, C or option_1, option_2, as far as the run goes."""
+    for name in _NAMES_FOR_CHOICES:
+        if found := _one_matching(name, names):
+            return found
     by_name = {_plain(name).strip("().:"): name for name in names}
-    for stem in _CHOICE_STEMS:
-        run = list(takewhile(by_name.__contains__, (stem + letter for letter in LETTERS.lower())))
-        if len(run) > 1:
-            return tuple(by_name[name] for name in run)
+    runs = [[stem + letter for letter in LETTERS.lower()] for stem in _LETTERED_STEMS]
+    runs += [[f"{stem}{number}" for number in range(first, 27)] for stem in _NUMBERED_STEMS for first in (0, 1)]
+    for run in runs:
+        if len(present := list(takewhile(by_name.__contains__, run))) > 1:
+            return tuple(by_name[name] for name in present)
     return ()
 
 
@@ -105,4 +120,4 @@ def _matching(wanted: str, names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s\ufeff_-]+", "", name).casefold()

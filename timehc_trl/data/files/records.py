@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from timehc_trl.data.files.columns import REQUIRED, fills_a_field, missing_required, no_column
+from timehc_trl.data.files.columns import Columns
 from timehc_trl.errors import InputError
 
 Records = Iterator[tuple[str, Any]]
@@ -21,7 +21,6 @@ TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_CHARACTERS:,} ch
 _MAX_LINE = 8 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one.
 _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
-_BYTE_ORDER_MARK = "\ufeff"  # Files that were joined have one at each seam.
 _LONGEST_NAME = 60
 
 
@@ -32,7 +31,7 @@ class ConvertedCell:
     shown: str
 
 
-def read_records(file: Path, columns: Mapping[str, str]) -> Records:
+def read_records(file: Path, columns: Columns) -> Records:
     reader = READERS.get(file.suffix.lower())
     if reader is None:
         raise InputError(f"{file} is not of a type that can be read; save it as one of {', '.join(READERS)}")
@@ -51,12 +50,7 @@ def _lines(file: Path) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: stream.readline(_MAX_LINE), ""), start=1):
             if len(line) == _MAX_LINE:
                 raise InputError(f"{file}, line {number}: {TOO_LONG}")
-            if "\0" in line:
-                raise InputError(
-                    f"{file}, line {number}: a NUL character. Remove it or, if the file is not UTF-8 text, "
-                    'save it as UTF-8 (in Excel, "CSV UTF-8")'
-                )
-            yield line.removeprefix(_BYTE_ORDER_MARK)
+            yield line
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -66,53 +60,39 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return row
 
 
-_JSON = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
+def _parse_json(text: str, file: Path, first_line: int, hint: Callable[[json.JSONDecodeError], str]) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeated_keys)
+    except json.JSONDecodeError as error:
+        near = " ".join(text[max(error.pos - 20, 0) : error.pos + 20].split())
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}, near {near!r}"
+        line = first_line + error.lineno - 1
+        raise InputError(f"{file}, line {line}: not valid JSON ({cause}){hint(error)}") from error
+    except ValueError as error:
+        raise InputError(f"{file}, from line {first_line}: not valid JSON ({error})") from error
 
 
-def _json_problem(error: ValueError) -> str:
-    if not isinstance(error, json.JSONDecodeError):
-        return f"not valid JSON ({error})"
-    near = " ".join(error.doc[max(error.pos - 20, 0) : error.pos + 20].split())
-    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno}, near {near!r})"
+def _read_jsonl(file: Path, columns: Columns) -> Records:
+    def hint(error: json.JSONDecodeError) -> str:
+        return "; a file that is one JSON document must end in .json" if error.doc in ("[", "{") else ""
 
-
-def _read_jsonl(file: Path, columns: Mapping[str, str]) -> Records:
-    first = True
     for number, line in enumerate(_lines(file), start=1):
-        if not (text := line.strip()):
-            continue
-        if first and (text == "{" or text.startswith("[")):
-            yield from _read_json(file, columns)
-            return
-        first = False
-        try:
-            row = _JSON.decode(text)
-        except ValueError as error:
-            raise InputError(f"{file}, line {number}: {_json_problem(error)}") from error
-        yield f"line {number}", row
+        if text := line.strip():
+            yield f"line {number}", _parse_json(text, file, number, hint)
 
 
-def _read_json(file: Path, columns: Mapping[str, str]) -> Records:
-    """One document, or several in a row: `Dataset.to_json` and `jq` write those whatever the file's name."""
-    text = file.read_text(encoding="utf-8-sig").rstrip()
-    position, rows = 0, []
-    while position < len(text):
-        if text[position].isspace() or text[position] == _BYTE_ORDER_MARK:
-            position += 1
-            continue
-        try:
-            document, position = _JSON.raw_decode(text, position)
-        except ValueError as error:
-            line = getattr(error, "lineno", text.count("\n", 0, position) + 1)
-            raise InputError(f"{file}, line {line}: {_json_problem(error)}") from error
-        rows += _rows_in(document, file, columns)
+def _read_json(file: Path, columns: Columns) -> Records:
+    def hint(error: json.JSONDecodeError) -> str:
+        return "; a file with one JSON object a line must end in .jsonl" if error.msg == "Extra data" else ""
+
+    rows = _rows_in(_parse_json(file.read_text(encoding="utf-8-sig"), file, 1, hint), file, columns)
     return ((f"record {number}", row) for number, row in enumerate(rows, start=1))
 
 
-def _rows_in(document: Any, file: Path, columns: Mapping[str, str]) -> list[Any]:
+def _rows_in(document: Any, file: Path, columns: Columns) -> list[Any]:
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and len(missing_required(document, columns)) == len(REQUIRED):
+    if isinstance(document, dict) and columns.missing(document) == columns.required:
         lists = [key for key, rows in document.items() if rows and isinstance(rows, list) and isinstance(rows[0], dict)]
         if len(lists) > 1:
             raise InputError(f"{file} holds several lists of rows ({', '.join(lists[:5])}); save each as its own file")
@@ -121,7 +101,7 @@ def _rows_in(document: Any, file: Path, columns: Mapping[str, str]) -> list[Any]
     return [document]
 
 
-def _read_separated(file: Path, columns: Mapping[str, str]) -> Records:
+def _read_separated(file: Path, columns: Columns) -> Records:
     # The module's limit is global, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
     lines = _lines(file)
@@ -149,7 +129,7 @@ def _separated_rows(lines: Iterable[str], separator: str, file: Path) -> Iterato
         raise InputError(f"{file}, row {count + 1}: {cause}") from error
 
 
-def _read_workbook(file: Path, columns: Mapping[str, str]) -> Records:
+def _read_workbook(file: Path, columns: Columns) -> Records:
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
@@ -162,7 +142,7 @@ def _read_workbook(file: Path, columns: Mapping[str, str]) -> Records:
     try:
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"] or book.worksheets
-            tables = [sheet for sheet in sheets if header_fit(sheet) == len(REQUIRED)]
+            tables = [sheet for sheet in sheets if header_fit(sheet) == len(columns.required)]
             if len(tables) > 1:
                 titles = ", ".join(sheet.title for sheet in tables)
                 raise InputError(f"{file} has examples on several sheets ({titles}); save each as its own file")
@@ -186,7 +166,7 @@ def _typed_text(cell: Any) -> str | ConvertedCell:
     return number if as_typed else ConvertedCell(number)
 
 
-def _read_parquet(file: Path, columns: Mapping[str, str]) -> Records:
+def _read_parquet(file: Path, columns: Columns) -> Records:
     import pyarrow
     import pyarrow.parquet
 
@@ -206,13 +186,13 @@ def _saved_features(schema: Any) -> Mapping[str, Any] | None:
     return datasets.Features.from_arrow_schema(schema)
 
 
-def numbered(rows: Iterable[Any], columns: Mapping[str, str], features: Mapping[str, Any] | None = None) -> Records:
+def numbered(rows: Iterable[Any], columns: Columns, features: Mapping[str, Any] | None = None) -> Records:
     """The rows of a table. `datasets` stores a `ClassLabel` as a number, whose name only the features hold."""
     features = features or getattr(rows, "features", None) or {}
     classes = {
         column: dict(enumerate(names))
         for column, feature in features.items()
-        if (names := getattr(getattr(feature, "feature", feature), "names", None)) and fills_a_field(column, columns)
+        if (names := getattr(getattr(feature, "feature", feature), "names", None)) and columns.fills_a_field(column)
     }
     for number, row in enumerate(rows, start=1):
         named = {column: _class_name(row[column], names) for column, names in classes.items()}
@@ -222,34 +202,34 @@ def numbered(rows: Iterable[Any], columns: Mapping[str, str], features: Mapping[
 def _class_name(value: Any, names: Mapping[int, str]) -> Any:
     """None for -1, which marks a row without a label."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    return [names.get(each) for each in value] if isinstance(value, list) else names.get(value)
+    return list(map(names.get, value)) if isinstance(value, list) else names.get(value)
 
 
-def _header_fit(row: Sequence[Any], columns: Mapping[str, str]) -> int:
-    return len(REQUIRED) - len(missing_required(_names(row), columns))
+def _header_fit(row: Sequence[Any], columns: Columns) -> int:
+    return len(columns.required) - len(columns.missing(_names(row)))
 
 
 def _names(row: Sequence[Any]) -> list[str]:
     return [(cell.shown if isinstance(cell, ConvertedCell) else cell).strip() for cell in row]
 
 
-def _table(rows: Iterator[list[Any]], file: str, columns: Mapping[str, str]) -> Records:
+def _table(rows: Iterator[list[Any]], file: str, columns: Columns) -> Records:
     """Rows under the header, numbered as a spreadsheet shows them."""
     above = []
     for row in islice(rows, _ROWS_ABOVE_HEADER):
         above.append(header := _names(row))
-        if not missing_required(header, columns):
+        if not columns.missing(header):
             break
     else:
         likeliest = max(above, key=lambda names: (_header_fit(names, columns), sum(map(bool, names))), default=[])
         if any(likeliest):
-            raise InputError(f"{file}: {no_column(missing_required(likeliest, columns)[0], likeliest, columns)}")
+            raise InputError(f"{file}: {columns.not_found(columns.missing(likeliest)[0], likeliest)}")
         return
     first = _first_column(header, f"{file}, row {len(above)}")
     for number, row in enumerate(rows, start=len(above) + 1):
         texts = _names(row)
         # Of two files that were joined, the second may spell or order its columns otherwise.
-        if texts == header or not missing_required((text for text in texts if len(text) <= _LONGEST_NAME), columns):
+        if texts == header or not columns.missing(text for text in texts if len(text) <= _LONGEST_NAME):
             header, first = texts, _first_column(texts, f"{file}, row {number}")
             continue
         if not any(texts[first:]):
@@ -268,7 +248,7 @@ def _first_column(header: list[str], place: str) -> int:
     return next(index for index, name in enumerate(header) if name)  # pandas writes a nameless index before it.
 
 
-READERS: dict[str, Callable[[Path, Mapping[str, str]], Records]] = {
+READERS: dict[str, Callable[[Path, Columns], Records]] = {
     ".jsonl": _read_jsonl,
     ".ndjson": _read_jsonl,
     ".json": _read_json,
