@@ -179,3 +179,11 @@ def test_a_users_own_columns_stay_reachable_however_the_label_is_read():
     own = {"topic": "keys", "Rater 1": 3, "tags": ["a", "b"]}
     rows = [ROW | own, ROW | own | {"question": "Who?", "answer": "Noor|Ivo"}]
     assert [example.extra for example in load_examples(rows)] == [own, own]
+
+
+@pytest.mark.parametrize("name", ["", "train.jsonl"])
+def test_a_prepared_folder_with_a_split_from_elsewhere_is_refused(name, tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "prepared")
+    shutil.copy(folder / "train.jsonl", folder / "test.jsonl")
+    with pytest.raises(InputError, match=r"test\.jsonl is not the file that manifest\.json describes"):
+        load_examples(folder / name)

@@ -10,7 +10,7 @@ from typing import Any
 from timehc_trl.data.files.columns import Columns, parse_columns
 from timehc_trl.data.files.examples import read_examples
 from timehc_trl.data.files.records import READERS, Records, numbered, read_records
-from timehc_trl.data.manifest import MANIFEST_FILE, read_manifest
+from timehc_trl.data.manifest import MANIFEST_FILE, SPLITS, read_manifest
 from timehc_trl.errors import InputError
 from timehc_trl.store.names import is_hub_id
 from timehc_trl.task.example import Example
@@ -86,6 +86,8 @@ def _open(source: DataSource, split: str, columns: Columns) -> tuple[str, Record
         path = files[split][0]
     elif split != "train":
         raise InputError(f"{path} is one file, so it has no split {split!r}")
+    elif path.stem in SPLITS and path.suffix == ".jsonl":
+        read_manifest(path.parent)  # A prepared folder's split is checked however it is named.
     return str(path), read_records(path, columns)
 
 
@@ -129,7 +131,7 @@ def _is_saved_dataset(path: Path) -> bool:
 
 
 def _split_files(folder: Path) -> dict[str, list[Path]]:
-    read_manifest(folder)  # Refuses a newer format.
+    read_manifest(folder)  # Refuses a newer format, and files that have changed.
     files: dict[str, list[Path]] = {}
     for file in sorted(folder.iterdir()):
         if file.suffix.lower() in READERS and file.name != MANIFEST_FILE and file.is_file() and file.stat().st_size:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from timehc_trl.task.order_labels import without_order_labels
+
 _NUMBER = re.compile(
     r"\s*[#(\[（]?(?P<number>\d{1,6})(?:(?P<mark>[.:．：](?!\d)\)?|[)\]）、\t]| [-–—] (?!\d))\s*|\s+)(?=\S)"
 )
@@ -26,6 +28,11 @@ def without_line_numbers(units: Sequence[str]) -> list[str]:
     if not _is_count(list(found.values()), len(units)):
         return list(units)
     return [unit[found[index].end() :] if index in found else unit for index, unit in enumerate(units)]
+
+
+def without_order_marks(units: Sequence[str]) -> list[str]:
+    """For a twin, "Day 2:" and "(b)" go too. The story itself keeps them, since its question may cite them."""
+    return without_order_labels(without_line_numbers(units))
 
 
 def _opens_sentence(number: re.Match[str]) -> bool:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from timehc_trl.task.line_numbers import without_line_numbers
-
 _COUNTED = (
     r"step|event|line|sentence|turn|day|night|week|month|year|hour|minute|scene|act|chapter|part|section|episode"
     r"|round|phase|stage|session|entry|frame|shot|clip|time(?:step|stamp)?|period|page|paragraph|message|utterance|t"
@@ -70,9 +68,8 @@ _NUMBERED_THINGS = re.compile(
 _MOST_LABELS = 4
 
 
-def without_order_marks(units: Sequence[str]) -> list[str]:
-    """The units as a twin shows them. The story itself keeps its labels, since its question may cite them."""
-    lines = [unit.split("\n") for unit in without_line_numbers(units)]
+def without_order_labels(units: Sequence[str]) -> list[str]:
+    lines = [unit.split("\n") for unit in units]
     bare = iter(_without_labels([line for unit in lines for line in unit]))
     # A line that was only a label, such as the heading "Day 2", is gone.
     kept = ("\n".join(text for line, text in zip(unit, bare, strict=False) if text or not line) for unit in lines)

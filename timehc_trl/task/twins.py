@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
-from timehc_trl.task.order_labels import without_order_marks
+from timehc_trl.task.line_numbers import without_order_marks
 from timehc_trl.task.plug_ins import call_plug_in, plug_in_name
 
 Twin = Callable[[Example, random.Random], Example | None]
