@@ -8,6 +8,8 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from tests.sampling.lively import save_lively_model
+from tests.tiny import save_tiny_model
+from timehc_trl.sampling.precision import packed_copy
 from timehc_trl.sampling.shared_prompt.attention import MODEL_TYPES, layout_attention
 from timehc_trl.sampling.shared_prompt.decoding import generate
 from timehc_trl.sampling.shared_prompt.live_rows import LiveRows
@@ -67,6 +69,13 @@ def test_the_shared_loop_gives_the_stock_draws_and_logits_for_fewer_tokens(tmp_p
     assert (tokens[0], sum(tokens[1:])) == (24, len(steps))
 
 
+def test_keys_that_are_repeated_for_a_slower_gpu_give_the_same_logits(tmp_path, monkeypatch):
+    model = lively(tmp_path)
+    monkeypatch.setattr("timehc_trl.sampling.shared_prompt.tree.kernel_groups_heads", lambda *_, **__: False)
+    logits = [decode(model, PROMPTS, max_new_tokens=1)[1] for decode in (ours, stock)]
+    torch.testing.assert_close(*logits, atol=5e-4, rtol=1e-3)
+
+
 def test_questions_about_a_story_hold_its_keys_once_and_give_them_back_when_they_end(tmp_path):
     model, batch = lively(tmp_path), LiveRows([[*STORY, 50, 51], [*STORY, 52], [40, 41]], torch.device("cpu"))
 
@@ -118,3 +127,18 @@ def test_mixed_precision_casts_a_weight_once_and_leaves_the_fp32_weights(tiny_mo
     assert torch.equal(logits[..., 51:], logits[..., 51:].bfloat16().float())
     assert (logits - wanted).norm() < (0.02 if shared else 1e-9) * wanted[..., 51:].norm()
     assert {weight.dtype for weight in model.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize("adapter", [None, LoraConfig(target_modules="all-linear", init_lora_weights=False)])
+def test_a_wide_model_gives_the_stock_logits_from_its_packed_weights(tmp_path, adapter):
+    model = AutoModelForCausalLM.from_pretrained(save_tiny_model(tmp_path, hidden_size=512, num_attention_heads=8))
+    if packed_copy(model) is model:
+        pytest.skip("this CPU has no kernel to pack for")
+    tuned = get_peft_model(model, adapter) if adapter else model
+    settings = {"max_new_tokens": 24, "do_sample": True, "pad_token_id": 0, "suppress_tokens": [*ENDS, 0, 2]}
+    stock_replies, stock_logits = stock(model, PROMPTS, top_k=0, **settings)
+    with torch.profiler.profile() as profile:
+        replies, logits = ours(tuned, PROMPTS, **settings)
+    assert any(event.name == "mkldnn::_linear_pointwise" for event in profile.events())
+    assert replies == stock_replies
+    torch.testing.assert_close(logits, stock_logits, atol=1e-4, rtol=1e-4)

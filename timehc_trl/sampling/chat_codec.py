@@ -1,19 +1,19 @@
 """From requests to token ids and back. Training and both local backends use it, so they see the same text."""
 
+import json
 from array import array
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
-from jinja2 import TemplateError
-
 from timehc_trl.errors import InputError
+from timehc_trl.sampling.chat_frame import Frame, find_frame
 from timehc_trl.sampling.checkpoint import Checkpoint, find_file, load_tokenizer
-from timehc_trl.sampling.control_tokens import ControlTokens, unescape
+from timehc_trl.sampling.control_tokens import REPLY_TAGS, ControlTokens, unescape
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
 from timehc_trl.store.records import read_json
-from timehc_trl.task.replies import prefilled_tag
+from timehc_trl.task.prompts import Messages
 
 _TOKENIZED_AT_ONCE = 1024
 # A continued reply is tokenised anew and holds inserted tags, so it can outgrow its count of generated tokens.
@@ -29,6 +29,7 @@ class Prompt:
     """The part of the reply that is already in `ids`."""
     stop: tuple[str, ...]
     limit: int
+    frame: Frame = field(default_factory=Frame)
 
 
 class ChatCodec:
@@ -42,6 +43,7 @@ class ChatCodec:
         """How many tokens a sequence may reach: what the prepared prompts need, within the model's context."""
         self._listed_ends = end_of_turn if isinstance(end_of_turn, Collection) else [end_of_turn]
         self._control = ControlTokens(tokenizer)
+        self._frames: dict[str, Frame] = {}
         self._prepared: dict[str, tuple[Request, Prompt]] = {}
 
     @classmethod
@@ -53,8 +55,20 @@ class ChatCodec:
 
     @cached_property
     def end_ids(self) -> set[int]:
-        """The tokens that end a reply, as in TRL's rollouts."""
-        return {*self._listed_ends, self.tokenizer.eos_token_id, end_of_turn(self.tokenizer)} - {None}
+        """The tokens that end a reply. In a base model, the template's end of turn is not the `eos_token`."""
+        try:
+            end_of_turn = self.frame(Request("a probe", [])).end_id
+        except InputError:  # It needs a system message, or takes no prompt at all, which `prompts` reports.
+            end_of_turn = None
+        return {*self._listed_ends, self.tokenizer.eos_token_id, end_of_turn} - {None}
+
+    def frame(self, request: Request) -> Frame:
+        """What the template writes around the reply, under this request's system prompt and switches."""
+        system = [message for message in request.messages if message["role"] == "system"]
+        key = json.dumps([system, request.chat_template_kwargs], default=repr)
+        if key not in self._frames:
+            self._frames[key] = find_frame(partial(self._apply_template, request), self.tokenizer, system)
+        return self._frames[key]
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
         """Tokenise ahead and set `window`. A prompt is never cut, so one that does not fit is an error."""
@@ -63,12 +77,12 @@ class ChatCodec:
         needs = [len(prompt.ids) + prompt.limit for prompt in prompts]
         most = max(needs, default=0)
         if self.context and most > self.context:
-            at = needs.index(most)
-            room = self.context - len(prompts[at].ids)
+            longest = needs.index(most)
+            room = self.context - len(prompts[longest].ids)
             raise InputError(
-                f"{sum(need > self.context for need in needs)} prompt(s) leave no room for {prompts[at].limit} new"
-                f" tokens in the model's context of {self.context}; the longest, {requests[at].id!r}, has"
-                f" {len(prompts[at].ids)} tokens. "
+                f"{sum(need > self.context for need in needs)} prompt(s) leave no room for {prompts[longest].limit} new"
+                f" tokens in the model's context of {self.context}; the longest, {requests[longest].id!r}, has"
+                f" {len(prompts[longest].ids)} tokens. "
                 + (f"Set max_new_tokens to {room} or less." if room > 0 else "Use a model with a longer context.")
             )
         self.window = max(self.window, most + _CONTINUATION_HEADROOM)
@@ -95,7 +109,9 @@ class ChatCodec:
         ended = bool(new_ids) and new_ids[-1] in self.end_ids
         # SentencePiece drops the first token's leading space, unless something is decoded before it.
         lead = list(prompt.ids[-4:]) if prompt.reply_start else []
-        text = self._text([*lead, *(new_ids[:-1] if ended else new_ids)])[len(self._text(lead)) :]
+        # A model may list </answer> among its end tokens, and that is part of the reply.
+        written = new_ids[:-1] if ended and self._text([new_ids[-1]]) not in REPLY_TAGS else new_ids
+        text = prompt.frame.removed_from(self._text([*lead, *written])[len(self._text(lead)) :])
         if stops := [text.index(stop) for stop in prompt.stop if stop in text]:
             return Completion(prompt.reply_start + text[: min(stops)], len(new_ids), "stop_string")
         return Completion(prompt.reply_start + text, len(new_ids), "stop" if ended else "length")
@@ -110,14 +126,28 @@ class ChatCodec:
             chunk = requests[first : first + _TOKENIZED_AT_ONCE]
             texts, starts = zip(*map(self._render, chunk), strict=True)
             prompts += [
-                Prompt(array("i", ids), start, request.stop, request.max_new_tokens or max_new_tokens)
+                Prompt(
+                    array("i", ids), start, request.stop, request.max_new_tokens or max_new_tokens, self.frame(request)
+                )
                 for request, ids, start in zip(chunk, self._control.encode(texts), starts, strict=True)
             ]
         return prompts
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        """Text that is no prompt, such as a reply to be taught. A control token in it is spelled out."""
+        """Text that is no prompt, such as the opening of a mode. A control token in it is spelled out."""
         return self._control.encode([self._control.escape(text) for text in texts])
+
+    def taught_ids(self, frame: Frame, replies: Sequence[str], has_tags: bool) -> list[list[int]]:
+        """What a model must write after its prompt to give each reply: the reply in its frame, and the end of turn."""
+        if frame.end_id is None:
+            raise InputError("neither the chat template nor the tokenizer has a token that ends a reply")
+        texts = [frame.around(self._control.escape(reply), has_tags) for reply in replies]
+        # SentencePiece gives a text a leading space, unless something is encoded before it.
+        lead, *in_context = self._control.encode([frame.prompt_end + text for text in ("", *texts)])
+        return [
+            [*(ids[len(lead) :] if ids[: len(lead)] == lead else self._control.encode([text])[0]), frame.end_id]
+            for text, ids in zip(texts, in_context, strict=True)
+        ]
 
     def render(self, request: Request) -> tuple[str, str]:
         """The text that the model continues, and the end of it that belongs to the reply."""
@@ -127,27 +157,21 @@ class ChatCodec:
     def _render(self, request: Request) -> tuple[str, str]:
         # A system prompt is a setting, and may hold a model's switch on purpose. The user's turn is data.
         messages = [
-            each | {"content": self._control.escape(each["content"])} if each["role"] == "user" else each
-            for each in request.messages
+            message | {"content": self._control.escape(message["content"])} if message["role"] == "user" else message
+            for message in request.messages
         ]
+        text, frame = self._apply_template(request, messages, True), self.frame(request)
+        start = request.prefix or frame.prefill
+        # A reply that the model began in a channel of its own has that channel's opening already.
+        opening = frame.opening if start and not self._control.occur_in(start) else ""
+        return text.removesuffix(frame.prefill) + opening + start, start
+
+    def _apply_template(self, request: Request, messages: Messages, wants_reply: bool) -> str:
+        """The one place where a chat is rendered."""
         try:
-            text = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, **request.chat_template_kwargs
+            return self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=wants_reply, **request.chat_template_kwargs
             )
         except Exception as error:  # A template raises whatever its author chose.
-            hint = "; if it takes no system message, pass an empty system_prompt" * (len(request.messages) > 1)
+            hint = "; if it takes no system message, pass an empty system_prompt" if len(request.messages) > 1 else ""
             raise InputError(f"the chat template refuses the prompt of {request.id!r} ({error}){hint}") from error
-        prefill = prefilled_tag(text)
-        start = request.prefix or prefill
-        return text.removesuffix(prefill) + start, start
-
-
-def end_of_turn(tokenizer: Any) -> int:
-    """The token with which the chat template closes a reply. In a base model it is not the `eos_token`."""
-    from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
-
-    try:
-        token = get_chat_template_end_of_turn_token_id(tokenizer)
-    except TemplateError:  # It takes no reply, or none without a system message.
-        token = None
-    return tokenizer.eos_token_id if token is None else token

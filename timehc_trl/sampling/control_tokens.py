@@ -13,7 +13,7 @@ from timehc_trl.task.modes import MODES
 
 # Unicode sets these two aside for a program's own use. One breaks up a user's token, the other renames a real one.
 _BREAK, _REAL = "\ufdd0", "\ufdd1"
-_REPLY_TAGS = {f"<{slash}{mode.tag or 'answer'}>" for mode in MODES.values() for slash in ("", "/")}
+REPLY_TAGS = {f"<{slash}{mode.tag or 'answer'}>" for mode in MODES.values() for slash in ("", "/")}
 
 
 class ControlTokens:
@@ -26,8 +26,11 @@ class ControlTokens:
             token.content
             for token in tokenizer.added_tokens_decoder.values()
             if len(token.content) > 1 and (token.special or (token.content[0] in "<[" and token.content in template))
-        } - _REPLY_TAGS
+        } - REPLY_TAGS
         self._any = re.compile("|".join(map(re.escape, sorted(self._tokens, key=len, reverse=True))) or "(?!)")
+
+    def occur_in(self, text: str) -> bool:
+        return bool(self._any.search(text))
 
     def escape(self, text: str) -> str:
         text = unescape(text).replace(_REAL, "")
@@ -44,7 +47,7 @@ class ControlTokens:
         """In one call, since a text that is tokenised in pieces gains spaces under SentencePiece."""
         speller, real_ids = self._speller
         renamed = unescape(self._any.sub(lambda token: _REAL + token[0], text))
-        return [real_ids.get(each, each) for each in speller.encode(renamed, add_special_tokens=False).ids]
+        return [real_ids.get(token, token) for token in speller.encode(renamed, add_special_tokens=False).ids]
 
     @cached_property
     def _speller(self) -> tuple[Tokenizer, dict[int | None, int]]:

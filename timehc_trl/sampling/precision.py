@@ -1,10 +1,18 @@
-"""Which precision a device computes fastest in, and a copy of a model to decode from in it."""
+"""Which precision a device computes fastest in, and copies of a model that decode faster."""
 
+from collections.abc import Callable
 from copy import copy
+from functools import partial
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
+
+MOST_PACKED_WEIGHTS = 10**9
+"""A packed copy takes four bytes a weight, which a larger model's machine may not have to spare."""
+_WIDE = 512
+"""The hidden size from which matrix products take most of a pass. A narrower model gains little from faster ones."""
+_TYPICAL_ROWS = 16
 
 
 def has_native_bf16(device_type: str) -> bool:
@@ -15,8 +23,9 @@ def has_native_bf16(device_type: str) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def cpu_dtype() -> torch.dtype:
-    return torch.bfloat16 if has_native_bf16("cpu") else torch.float32
+def cpu_dtype(config: PreTrainedConfig) -> str:
+    """The name of the dtype in which this CPU runs such a model faster."""
+    return "bfloat16" if _is_wide(config) and has_native_bf16("cpu") else "float32"
 
 
 def decoding_copy(model: PreTrainedModel, dtype: torch.dtype | None) -> PreTrainedModel:
@@ -24,22 +33,53 @@ def decoding_copy(model: PreTrainedModel, dtype: torch.dtype | None) -> PreTrain
 
     Autocast alone gives the same numbers, but casts every weight again for each token.
     """
-    is_spread = len(set(getattr(model, "hf_device_map", {}).values())) > 1
-    if dtype is None or is_spread:
+    if dtype is None or len(set(getattr(model, "hf_device_map", {}).values())) > 1:
         return model
-    return _cast_copy(model, dtype)
+    return _with_linear_layers(model, partial(_cast, dtype=dtype))
 
 
-def _cast_copy(module: Any, dtype: torch.dtype) -> Any:
+def packed_copy(model: PreTrainedModel) -> PreTrainedModel:
+    """`model` with its fp32 linear layers in the layout of the CPU's matrix kernel, where that pays.
+
+    The kernel otherwise rearranges each matrix for every product, which for a few rows takes longer than the product.
+    """
+    has_kernel = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+    is_fp32_on_cpu = model.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
+    if has_kernel and is_fp32_on_cpu and _is_wide(model.config) and model.num_parameters() <= MOST_PACKED_WEIGHTS:
+        return _with_linear_layers(model, _PackedLinear)
+    return model
+
+
+def _is_wide(config: PreTrainedConfig) -> bool:
+    return getattr(config.get_text_config(), "hidden_size", 0) >= _WIDE
+
+
+def _with_linear_layers(module: Any, convert: Callable[[torch.nn.Linear], torch.nn.Module]) -> Any:
+    """A copy of the tree of modules alone. `deepcopy` would also copy whatever an engine's hooks refer to."""
+    if type(module) is torch.nn.Linear and module.weight.dtype == torch.float32:
+        return convert(module)
     clone = copy(module)
     # TRL and accelerate wrap `forward` around the original.
     vars(clone).pop("forward", None)
-    clone._modules = {
-        name: None if child is None else _cast_copy(child, dtype) for name, child in module._modules.items()
-    }
-    if type(module) is torch.nn.Linear and module.weight.dtype == torch.float32:
-        clone._parameters = {
-            name: None if weight is None else torch.nn.Parameter(weight.to(dtype), requires_grad=False)
-            for name, weight in module._parameters.items()
-        }
+    children = module._modules.items()
+    clone._modules = {name: None if child is None else _with_linear_layers(child, convert) for name, child in children}
     return clone
+
+
+def _cast(layer: torch.nn.Linear, dtype: torch.dtype) -> torch.nn.Linear:
+    cast = torch.nn.Linear(layer.in_features, layer.out_features, layer.bias is not None, device="meta")
+    for name, weight in layer.named_parameters():
+        cast.register_parameter(name, torch.nn.Parameter(weight.to(dtype), requires_grad=False))
+    return cast
+
+
+class _PackedLinear(torch.nn.Module):
+    """oneDNN's operators, as `torch.compile` calls them for frozen weights."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias  # PEFT reads the weight's dtype.
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TYPICAL_ROWS)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self.bias, "none", [], "")

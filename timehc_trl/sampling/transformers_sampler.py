@@ -15,7 +15,8 @@ from transformers import GenerationConfig, TopKLogitsWarper, TopPLogitsWarper
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.sampling.model_settings import ModelSettings
-from timehc_trl.sampling.sampler import Completion, Request, Result, SamplingSettings
+from timehc_trl.sampling.precision import cpu_dtype
+from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
 from timehc_trl.sampling.shared_prompt.attention import rope_depends_on_length, why_unsupported
 from timehc_trl.sampling.shared_prompt.decoding import generate
 
@@ -39,15 +40,22 @@ class TransformersSampler:
 
     can_continue = True
 
-    def __init__(self, model: Any, tokenizer: Any, batch_size: int = 16) -> None:
+    def __init__(
+        self, model: Any, tokenizer: Any, batch_size: int = 16, mixed_precision: torch.dtype | None = None
+    ) -> None:
         self._model = model
         self._codec = ChatCodec(tokenizer, model.config, model.generation_config.eos_token_id)
-        self._batch_size = batch_size
+        self._batch_size, self._mixed_precision = batch_size, mixed_precision
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that a prompt and its reply may have together."""
+        return self._codec.context
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
         self._codec.prepare(requests, settings)
 
-    def sample(self, requests: Sequence[Request], settings: SamplingSettings) -> Iterator[tuple[int, Result]]:
+    def sample(self, requests: Sequence[Request], settings: SamplingSettings) -> Iterator[tuple[int, list[Completion]]]:
         if not self._codec.window:
             self.prepare(requests, settings)
         prompts = self._codec.encode(requests, settings)
@@ -133,7 +141,8 @@ class TransformersSampler:
         limit = max(row.prompt.limit for row in rows)
         config = GenerationConfig(max_new_tokens=limit, eos_token_id=end, pad_token_id=end)
         prompts = [row.prompt.ids for row in rows]
-        generate(self._model, prompts, config, shared=self._shares_prompts, logits_processor=choose)
+        shared, dtype = self._shares_prompts, self._mixed_precision
+        generate(self._model, prompts, config, shared=shared, dtype=dtype, logits_processor=choose)
 
 
 class CheckpointSampler(TransformersSampler):
@@ -143,7 +152,7 @@ class CheckpointSampler(TransformersSampler):
         self._settings = model
         self._checkpoint = Checkpoint.find(model.model_name_or_path, model.model_revision, model.trust_remote_code)
         self._codec = ChatCodec.of(self._checkpoint)
-        self._batch_size = model.batch_size
+        self._batch_size, self._mixed_precision = model.batch_size, None
         self._model = None
 
     def prepare(self, requests: Sequence[Request], settings: SamplingSettings) -> None:
@@ -161,14 +170,10 @@ class CheckpointSampler(TransformersSampler):
             torch.cuda.empty_cache()
 
     def _load(self) -> Any:
-        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        dtype = "float32" if device.type == "cpu" and self._settings.dtype == "auto" else self._settings.dtype
-        # On Apple silicon, a device map crashes while it casts weights.
-        spread = device.type not in ("cpu", "mps")
-        model = self._checkpoint.load_model({"dtype": dtype, "device_map": "auto" if spread else None})
-        model = model if spread else model.to(device)
-        # Merging is faster, but in 16 bits it would round a small update away.
-        return model.merge_and_unload() if self._checkpoint.adapter and model.dtype == torch.float32 else model
+        dtype = self._settings.dtype
+        if dtype == "auto" and not torch.accelerator.is_available():
+            dtype = cpu_dtype(self._checkpoint.load_config())
+        return self._checkpoint.load_for_sampling(dtype)
 
 
 def weights_fingerprint(model: Any) -> str:

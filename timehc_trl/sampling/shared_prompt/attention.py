@@ -12,7 +12,7 @@ ATTENTION = "timehc_sdpa"
 # In these, tokens meet in attention alone. Each is in the equivalence tests; no other is trusted.
 MODEL_TYPES = ("gemma", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
 
-plain_attention = AttentionInterface()["sdpa"]
+_plain_attention = AttentionInterface()["sdpa"]
 
 
 class Layout(Protocol):
@@ -104,7 +104,7 @@ def _attention(
     **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
     if timehc_layout is None:
-        return plain_attention(module, query, key, value, attention_mask, **kwargs)
+        return _plain_attention(module, query, key, value, attention_mask, **kwargs)
     return timehc_layout.attend(module, query, key, value, **kwargs), None
 
 

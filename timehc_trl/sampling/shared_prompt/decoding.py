@@ -5,6 +5,7 @@ Its shared loop reads each distinct prefix once and spends nothing on finished r
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import count
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ from transformers import (
 )
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
-from timehc_trl.sampling.precision import decoding_copy
+from timehc_trl.sampling.precision import decoding_copy, packed_copy
 from timehc_trl.sampling.shared_prompt.attention import layout_attention
 from timehc_trl.sampling.shared_prompt.live_rows import LiveRows
 
@@ -32,6 +33,8 @@ GENERATION_KWARGS = frozenset(
     | {"stop_strings"}
 )
 _PLAIN_SEARCH = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "use_cache": True, "top_k": 0}
+_STEPS_BEFORE_PACKING = 16
+"""Packing the weights costs as much as a few steps, which short replies would not earn back."""
 
 LogitsProcessor = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -137,7 +140,9 @@ def _shared_loop(
     batch, live = LiveRows(prompts, input_ids.device), list(range(len(prompts)))
     in_step = _is_sharded(model) and torch.distributed.is_initialized()
     logits = model(**batch.prompt_inputs()).logits[0]
-    while True:
+    for step in count(1):
+        if step == _STEPS_BEFORE_PACKING and not _is_sharded(model):
+            model = packed_copy(model)
         if live:
             # Processors know a row by its place, so they get all rows. A finished one gets another's logits.
             branches = [batch.branch_of_row.get(row, 0) for row in range(len(prompts))]
@@ -148,16 +153,17 @@ def _shared_loop(
             has_ended, written = stopping_criteria(input_ids, None).tolist(), tokens[:, 0].tolist()
             live = [row for row in live if not has_ended[row]]
         if not (_on_any_process(bool(live), input_ids.device) if in_step else live):
-            return input_ids
+            break
         # A process whose rows are finished goes on with one of them, since the others still gather its shards.
         rows = live or list(batch.branch_of_row)[:1]
         logits = model(**batch.step_inputs({row: written[row] for row in rows})).logits[0]
+    return input_ids
 
 
 def _on_any_process(condition: bool, device: torch.device) -> bool:
-    count = torch.tensor(float(condition), device=device)
-    torch.distributed.all_reduce(count)
-    return bool(count)
+    processes = torch.tensor(float(condition), device=device)
+    torch.distributed.all_reduce(processes)
+    return bool(processes)
 
 
 def _draw(scores: torch.Tensor, live: list[int]) -> torch.Tensor:

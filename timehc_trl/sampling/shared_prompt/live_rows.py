@@ -32,8 +32,8 @@ class LiveRows:
         self._prompt_of_branch = list(range(len(distinct)))
         self._groups = list(range(len(self._group_places)))
         """Those that `_prompt_stores` still holds."""
-        self._prompt_stores: dict[torch.nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
-        self._reply_stores: dict[torch.nn.Module, torch.Tensor] = {}
+        self._prompt_stores: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._reply_stores: dict[int, torch.Tensor] = {}
         self._written = 0
         self._seat_branches()
 
@@ -56,18 +56,19 @@ class LiveRows:
         return packed_inputs(self._tensor([token for _, token in steps]), self._tensor(positions), self)
 
     def attend(
-        self, module: torch.nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
+        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
     ) -> torch.Tensor:
+        layer = module.layer_idx
         if not self._written:
             keys, values = (states[0, :, self._padded_places].transpose(0, 1) for states in (key, value))
-            self._prompt_stores[module] = keys.mT.contiguous(), values.contiguous()
+            self._prompt_stores[layer] = keys.mT.contiguous(), values.contiguous()
             return self._tree.attend(module, query, key, value, **kwargs)
         query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
         branches, key_heads, width = key.shape
-        prompt_keys, prompt_values = self._prompt_stores[module]
+        prompt_keys, prompt_values = self._prompt_stores[layer]
         # Scores stay in fp32, as inside SDPA: Qwen's are too large for bf16.
         with torch.autocast(self._device.type, enabled=False):
-            reply_keys, reply_values = self._remember(module, key, value)
+            reply_keys, reply_values = self._remember(layer, key, value)
             queries = query.reshape(branches, key_heads, -1, width).float() * kwargs["scaling"]
             on_prompt = self._by_branch(self._by_group(queries) @ prompt_keys.float()).add_(self._bias)
             weights = torch.cat([on_prompt, queries @ reply_keys.float().mT], dim=-1).softmax(dim=-1)
@@ -76,14 +77,14 @@ class LiveRows:
             output += on_reply.to(reply_values.dtype) @ reply_values
         return output.view(1, branches, -1, width).to(value.dtype)
 
-    def _remember(self, module: torch.nn.Module, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    def _remember(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         """Add this step to a layer's store, which grows in blocks so that it is seldom copied."""
         step, earlier = torch.stack([key, value]), self._written - 1
-        store = self._reply_stores.get(module)
+        store = self._reply_stores.get(layer)
         if store is None or store.size(3) == earlier:
             # Each live row may yet become a branch.
             shape = (2, len(self.branch_of_row), key.size(1), earlier + 16 + earlier // 4, key.size(2))
-            grown = self._reply_stores[module] = step.new_empty(shape)
+            grown = self._reply_stores[layer] = step.new_empty(shape)
             if store is not None:
                 grown[:, : len(key), :, :earlier] = store[:, : len(key)]
             store = grown
@@ -102,8 +103,8 @@ class LiveRows:
         if groups != self._groups:
             kept, self._groups = self._tensor([self._groups.index(group) for group in groups]), groups
             width = max(len(self._group_places[group]) for group in groups)
-            for module, (keys, values) in self._prompt_stores.items():
-                self._prompt_stores[module] = keys[kept, :, :, :width], values[kept, :, :width]
+            for layer, (keys, values) in self._prompt_stores.items():
+                self._prompt_stores[layer] = keys[kept, :, :, :width], values[kept, :, :width]
         self._seat_branches()
 
     def _seat_branches(self) -> None:

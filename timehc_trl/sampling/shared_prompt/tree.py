@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-
-from timehc_trl.sampling.shared_prompt.attention import plain_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 # cuDNN's kernel is left out: it compiles a plan for each new shape, and every block has its own.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -33,7 +32,7 @@ class PrefixTree:
         for index in sorted(range(len(rows)), key=rows.__getitem__):
             row = rows[index]
             pairs = enumerate(zip(previous, row, strict=False))
-            shared = next((at for at, (theirs, ours) in pairs if theirs != ours), len(previous))
+            shared = next((depth for depth, (theirs, ours) in pairs if theirs != ours), len(previous))
             own = len(row) - shared
             path = self.paths[index] = [*path[:shared], *range(len(tokens), len(tokens) + own)]
             if own:
@@ -56,15 +55,36 @@ class PrefixTree:
     ) -> torch.Tensor:
         """Each row's own tokens attend to that row alone, so the cost is never quadratic in the packed length."""
         queries = query.split(self._query_counts, dim=2)
-        keys, values = (each.index_select(2, self._visible).split(self._key_counts, dim=2) for each in (key, value))
-        outputs = []
+        keys, values = (states.index_select(2, self._visible).split(self._key_counts, dim=2) for states in (key, value))
         with sdpa_kernel(_KERNELS):
-            for own, block_keys, block_values, mask in zip(queries, keys, values, self._masks, strict=True):
-                padding = block_keys.size(2) - own.size(2) if mask is None else 0
-                padded = torch.nn.functional.pad(own, (0, 0, padding, 0)) if padding else own
-                output, _ = plain_attention(module, padded, block_keys, block_values, mask, **kwargs)
-                outputs.append(output[:, padding:])
+            blocks = zip(queries, keys, values, self._masks, strict=True)
+            outputs = [_attend_block(*block, scale=kwargs["scaling"]) for block in blocks]
         return torch.cat(outputs, dim=1)
+
+
+def _attend_block(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, scale: float
+) -> torch.Tensor:
+    """Without a mask the queries are those of the last keys, and are padded in front for the causal kernel."""
+    padding = key.size(2) - query.size(2) if mask is None else 0
+    query = pad(query, (0, 0, padding, 0)) if padding else query
+    if not kernel_groups_heads(value.device, value.dtype, has_mask=mask is not None):
+        key, value = (states.repeat_interleave(query.size(1) // states.size(1), dim=1) for states in (key, value))
+    grouped = query.size(1) != key.size(1)
+    output = scaled_dot_product_attention(
+        query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=grouped
+    )
+    return output[:, :, padding:].transpose(1, 2)
+
+
+def kernel_groups_heads(device: torch.device, dtype: torch.dtype, has_mask: bool) -> bool:
+    """Whether a fast kernel lets several query heads read one key head. If none does, SDPA takes its slow one.
+
+    On a GPU only flash attention does, which needs Ampere or newer (so not a T4), 16 bits and no mask.
+    """
+    if device.type != "cuda":
+        return device.type == "cpu"
+    return not has_mask and dtype != torch.float32 and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 @dataclass

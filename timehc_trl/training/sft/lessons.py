@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from timehc_trl.errors import InputError
-from timehc_trl.sampling.chat_codec import ChatCodec, end_of_turn
+from timehc_trl.sampling.chat_codec import ChatCodec
+from timehc_trl.sampling.chat_frame import Frame
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.example import Example
 from timehc_trl.task.modes import DELIBERATE, INTUITIVE, Mode
@@ -50,6 +51,10 @@ class LessonCorpus(Corpus):
     """One for each of `examples`."""
 
     @property
+    def end_of_turn(self) -> int:
+        return self.lessons[0].reply_ids[0][-1]
+
+    @property
     def longest_reply(self) -> int:
         """In tokens, with the end of turn."""
         return max(len(reply) for lesson in self.lessons for reply in lesson.reply_ids)
@@ -82,10 +87,10 @@ def check_reasoning(examples: Sequence[Example], args: TimeHCSFTConfig) -> None:
 
 
 def _encode(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig) -> list[Lesson]:
-    prompter, end = args.prompter, end_of_turn(codec.tokenizer)
+    prompter = args.prompter
     prompts = codec.prompts([Request.about(example, prompter) for example in examples])
-    prefill = prompts[0].reply_start
-    wanted = _wanted_modes(examples, args, must_think=bool(prefill))
+    frame = prompts[0].frame
+    wanted = _wanted_modes(examples, args, frame)
     taught: list[Modes]
     if args.format_only:
         taught, answers = wanted, [example.answer_text for example in examples]
@@ -93,9 +98,9 @@ def _encode(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig
     else:
         taught = [_teachable(example, modes) for example, modes in zip(examples, wanted, strict=True)]
         replies = [taught_reply(row, mode) for row, modes in zip(examples, taught, strict=True) for mode in modes]
-    reply_ids = iter(codec.tokenize([_after_prefill(reply, prefill) for reply in replies]))
+    reply_ids = iter(codec.taught_ids(frame, replies, has_tags=bool(prompter.paradigm.modes)))
     return [
-        Lesson(example, prompt.ids, [[*next(reply_ids), end] for _ in modes], modes, modes != wanted_modes)
+        Lesson(example, prompt.ids, [next(reply_ids) for _ in modes], modes, modes != wanted_modes)
         for example, prompt, modes, wanted_modes in zip(examples, prompts, taught, wanted, strict=True)
     ]
 
@@ -110,14 +115,19 @@ def _asked_modes(args: TimeHCSFTConfig) -> Modes:
     return named_modes(args.taught_modes or paradigm.modes[:1], paradigm) or [None]
 
 
-def _wanted_modes(examples: Sequence[Example], args: TimeHCSFTConfig, must_think: bool) -> list[Modes]:
+def _wanted_modes(examples: Sequence[Example], args: TimeHCSFTConfig, frame: Frame) -> list[Modes]:
     """Each example's modes. They never depend on its question, so that choosing a mode is left to RL."""
     modes = _asked_modes(args)
     if args.format_only:
-        modes = [DELIBERATE] if must_think and any(modes) else modes
+        modes = [DELIBERATE] if frame.prefill and any(modes) else modes
         return [[modes[turn % len(modes)]] for turn in range(len(examples))]
-    if must_think and (args.mode_mix or args.taught_modes) and modes != [DELIBERATE]:
+    if frame.prefill and (args.mode_mix or args.taught_modes) and modes != [DELIBERATE]:
         raise InputError("the chat template opens every reply with <think>, so only the deliberate mode can be taught")
+    if frame.has_closed_thinking and DELIBERATE in modes:
+        raise InputError(
+            "the chat template closes <think> before every reply, so the deliberate mode would be a second think"
+            """ block; turn its thinking on, as with chat_template_kwargs '{"enable_thinking": true}'"""
+        )
     if args.mode_mix:
         weights = list(parse_mode_mix(args.mode_mix, args.prompter.paradigm).values())
         return [random.Random(f"{args.seed}:{example.id}").choices(modes, weights) for example in examples]
@@ -130,11 +140,3 @@ def _teachable(example: Example, modes: Modes) -> Modes:
 
 def _can_teach(example: Example, mode: Mode | None) -> bool:
     return mode is None or not mode.tag or bool(reasoning_for(example, mode))
-
-
-def _after_prefill(reply: str, prefill: str) -> str:
-    """A template that opens `<think>` has written the reply's start. A reply without reasoning closes it at once."""
-    if not prefill:
-        return reply
-    opening = prefill.rstrip()
-    return reply.removeprefix(opening).lstrip() if reply.startswith(opening) else f"</think>\n{reply}"

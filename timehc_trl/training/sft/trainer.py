@@ -6,15 +6,19 @@ from typing import Any, cast
 from datasets import Dataset
 from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.trainer_utils import EvalLoopOutput
 from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 
 from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
 from timehc_trl.hub.publisher import Publisher
-from timehc_trl.sampling.chat_codec import end_of_turn
 from timehc_trl.sampling.shared_prompt.attention import enable_shared_prompts
+from timehc_trl.store.run_samples import SampleWriter
+from timehc_trl.store.terminal import one_line
+from timehc_trl.task.collapse import find_collapse
+from timehc_trl.task.judging import Judgement
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.plan import Plan, make_plan
+from timehc_trl.training.plan import Plan, load_validation, make_plan
 from timehc_trl.training.policy import model_for_trl
 from timehc_trl.training.runs.checkpoints import DurableTrainer
 from timehc_trl.training.scratch.optimizer import MuonWithAdamW
@@ -22,7 +26,11 @@ from timehc_trl.training.sft.batches import ItemCollator, batch_items, to_datase
 from timehc_trl.training.sft.config import TimeHCSFTConfig
 from timehc_trl.training.sft.lessons import LessonCorpus, check_reasoning, fit_lessons
 from timehc_trl.training.sft.sharing import SharedPass, plain_model, why_rows_stay_apart
+from timehc_trl.training.sft.validation import judged_replies, reply_metrics
 from timehc_trl.training.trl_adapter.sft import PreparedSFTTrainer
+
+_REPLY_HEADROOM = 2
+"""A validation reply may be this many times as long as the longest that is taught."""
 
 
 class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
@@ -47,8 +55,10 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
         if not isinstance(args, TimeHCSFTConfig | None):
             raise InputError("pass the settings as args=TimeHCSFTConfig(...)")
         args = args or TimeHCSFTConfig()
-        adapter = kwargs.get("peft_config")
-        self.plan = plan or plan_sft(model, args, train_dataset, eval_dataset, processing_class, adapter)
+        adapter, has_own_metrics = kwargs.get("peft_config"), bool(kwargs.get("compute_metrics"))
+        self.plan = plan or plan_sft(
+            model, args, train_dataset, eval_dataset, processing_class, adapter, has_own_metrics=has_own_metrics
+        )
         Publisher(args).check_access()
         codec, validation = self.plan.codec, self.plan.validation
         super().__init__(
@@ -61,7 +71,7 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
         )
         ends = self.model.generation_config.eos_token_id
         ends = [ends] if isinstance(ends, int) else ends or []
-        if (end := end_of_turn(codec.tokenizer)) not in ends:
+        if (end := _lessons(self.plan.train).end_of_turn) not in ends:
             self.model.generation_config.eos_token_id = [*ends, end]
         # TRL's collator for `packing` and `padding_free` joins rows, and some models' layers then read across them.
         padded = DataCollatorForLanguageModeling(
@@ -72,6 +82,29 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
             self.model.get_input_embeddings().requires_grad_(False)
             self.model.get_output_embeddings().requires_grad_(False)
         self.shares_prompts = args.share_prompt and "data_collator" not in kwargs and self._start_sharing()
+        self._validated: Corpus | None = None
+        """What the evaluation under way is about."""
+
+    def evaluate(self, eval_dataset: DataSource | None = None, *args: Any, **kwargs: Any) -> dict[str, float]:
+        """As `Trainer.evaluate`, with `accuracy` and `format_rate` of greedy replies beside the loss."""
+        corpus = self.plan.validation
+        if eval_dataset is not None:
+            corpus = fit_lessons(load_validation(eval_dataset), self.plan.codec, self.args)
+        if corpus is None:
+            raise InputError("there is nothing to evaluate: pass eval_dataset")
+        self._validated = corpus
+        try:
+            given = None if eval_dataset is None else _to_dataset(corpus, self.args, self.args.eval_packing)
+            return super().evaluate(given, *args, **kwargs)
+        finally:
+            self._validated = None
+
+    def evaluation_loop(self, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any) -> EvalLoopOutput:
+        output = super().evaluation_loop(*args, metric_key_prefix=metric_key_prefix, **kwargs)
+        if self._validated and self.args.eval_accuracy:
+            metrics = reply_metrics(self._validate_replies(_lessons(self._validated)))
+            output.metrics.update({f"{metric_key_prefix}_{name}": value for name, value in metrics.items()})
+        return output
 
     def compute_loss(self, model: Any, *args: Any, **kwargs: Any) -> Any:
         return super().compute_loss(SharedPass(model) if self.shares_prompts else model, *args, **kwargs)
@@ -80,6 +113,17 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
         if self.args.muon_learning_rate and self.optimizer is None:
             self.optimizer: Any = MuonWithAdamW(self.model, self.args)
         return super().create_optimizer(*args, **kwargs)
+
+    def _validate_replies(self, corpus: LessonCorpus) -> list[Judgement]:
+        limit = _REPLY_HEADROOM * max(corpus.longest_reply, _lessons(self.plan.train).longest_reply)
+        tokenizer = self.plan.codec.tokenizer
+        replies = judged_replies(self.model_wrapped, self.accelerator, tokenizer, self.args, corpus.lessons, limit)
+        if collapse := find_collapse(corpus.examples, [reply.answer for reply in replies]):
+            self.warn(one_line(f"At step {self.state.global_step} the model has collapsed: {collapse}."))
+        if self.is_in_train and self.is_world_process_zero() and corpus is self.plan.validation:
+            step = self.state.global_step
+            SampleWriter(self.args.output_dir, resumed_step=step - 1).add_validation(step, corpus.examples, replies)
+        return replies
 
     def _start_sharing(self) -> bool:
         reason = why_rows_stay_apart(self.model, self.args, self.accelerator)
@@ -97,11 +141,14 @@ def plan_sft(
     eval_dataset: Any = None,
     tokenizer: Any = None,
     peft_config: Any = None,
+    has_own_metrics: bool = False,
 ) -> Plan:
+    if not has_own_metrics:
+        args.check_best_metric()
     if args.eval_strategy != "no" and eval_dataset is None:
         raise InputError("eval_strategy needs validation data: pass eval_dataset_name, or set eval_strategy to no")
     plan = make_plan("sft", model, args, train_dataset, eval_dataset, tokenizer, peft_config, fit_lessons)
-    corpus = cast(LessonCorpus, plan.train)
+    corpus = _lessons(plan.train)
     check_reasoning(corpus.examples, args)
     plan.record["lessons"] = corpus.lesson_record()
     if corpus.without_reasoning:
@@ -112,6 +159,11 @@ def plan_sft(
     return plan
 
 
+def _lessons(corpus: Corpus) -> LessonCorpus:
+    """A plan holds what `fit_lessons` gave it."""
+    return cast(LessonCorpus, corpus)
+
+
 def _to_dataset(corpus: Corpus, args: TimeHCSFTConfig, packing: bool | None) -> Dataset:
     """Tokenised by us, since a template such as R1's deletes the reasoning from an assistant's turn."""
-    return to_dataset(batch_items(cast(LessonCorpus, corpus).lessons, args, packing))
+    return to_dataset(batch_items(_lessons(corpus).lessons, args, packing))
