@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Sequence
-from typing import Any
 
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
@@ -73,9 +72,3 @@ def _as_in_the_prompt(answer: str, example: Example) -> str:
     """
     prompt = question_text(example)
     return answer if answer in prompt and f" {answer}" not in prompt else f" {answer}"
-
-
-def encode_pairs(examples: Sequence[Example], codec: Any, args: Any) -> list[tuple[list[int], list[int]]]:
-    from timehc_trl.training.sft.lessons import fit_lessons
-
-    return [(list(each.prompt_ids), each.reply_ids[0]) for each in fit_lessons(examples, codec, args).lessons]

@@ -17,7 +17,10 @@ from timehc_trl.training.runs.folder import first_folder, holds_model
 from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
 from timehc_trl.training.targets import named_modes
 
-_INHERITED = "paradigm system_prompt modes chat_template_kwargs seed bf16 fp16 use_cpu trust_remote_code disable_tqdm"
+_INHERITED = (
+    *("paradigm", "system_prompt", "modes", "chat_template_kwargs", "train_on_test_sets", "seed"),
+    *("bf16", "fp16", "use_cpu", "gradient_checkpointing", "model_init_kwargs", "trust_remote_code", "disable_tqdm"),
+)
 
 
 @dataclass
@@ -62,10 +65,8 @@ def warm_up_format(
         max_steps=settings.format_warmup_steps,
         learning_rate=settings.format_warmup_learning_rate,
         per_device_train_batch_size=2,
-        gradient_checkpointing=args.gradient_checkpointing,
-        model_init_kwargs=args.model_init_kwargs,
         save_strategy="no",
-        **{name: getattr(args, name) for name in _INHERITED.split()},
+        **{name: getattr(args, name) for name in _INHERITED},
     )
     trainer = TimeHCSFTTrainer(model, config, train_dataset=examples, **options)
     trainer.train()

@@ -18,9 +18,8 @@ from timehc_trl.store.terminal import one_line
 from timehc_trl.task.collapse import find_collapse
 from timehc_trl.task.judging import Judgement
 from timehc_trl.training.corpus import Corpus
-from timehc_trl.training.plan import Plan, load_validation, make_plan
-from timehc_trl.training.policy import model_for_trl
-from timehc_trl.training.runs.checkpoints import DurableTrainer
+from timehc_trl.training.data_sets import load_validation
+from timehc_trl.training.plan import Plan, make_plan
 from timehc_trl.training.scratch.optimizer import MuonWithAdamW
 from timehc_trl.training.sft.batches import ItemCollator, batch_items, to_dataset
 from timehc_trl.training.sft.config import TimeHCSFTConfig
@@ -28,6 +27,7 @@ from timehc_trl.training.sft.lessons import LessonCorpus, check_reasoning, fit_l
 from timehc_trl.training.sft.sharing import SharedPass, plain_model, why_rows_stay_apart
 from timehc_trl.training.sft.validation import judged_replies, reply_metrics
 from timehc_trl.training.trl_adapter.sft import PreparedSFTTrainer
+from timehc_trl.training.trl_adapter.trainer import DurableTrainer
 
 _REPLY_HEADROOM = 2
 """A validation reply may be this many times as long as the longest that is taught."""
@@ -62,7 +62,7 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
         Publisher(args).check_access()
         codec, validation = self.plan.codec, self.plan.validation
         super().__init__(
-            model_for_trl(model, args),
+            model,
             args=args,
             train_dataset=_to_dataset(self.plan.train, args, args.packing),
             eval_dataset=validation and _to_dataset(validation, args, args.eval_packing),
@@ -122,7 +122,7 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
             self.warn(one_line(f"At step {self.state.global_step} the model has collapsed: {collapse}."))
         if self.is_in_train and self.is_world_process_zero() and corpus is self.plan.validation:
             step = self.state.global_step
-            SampleWriter(self.args.output_dir, resumed_step=step - 1).add_validation(step, corpus.examples, replies)
+            SampleWriter(self.run_folder, resumed_step=step - 1).add_validation(step, corpus.examples, replies)
         return replies
 
     def _start_sharing(self) -> bool:
@@ -145,8 +145,6 @@ def plan_sft(
 ) -> Plan:
     if not has_own_metrics:
         args.check_best_metric()
-    if args.eval_strategy != "no" and eval_dataset is None:
-        raise InputError("eval_strategy needs validation data: pass eval_dataset_name, or set eval_strategy to no")
     plan = make_plan("sft", model, args, train_dataset, eval_dataset, tokenizer, peft_config, fit_lessons)
     corpus = _lessons(plan.train)
     check_reasoning(corpus.examples, args)
