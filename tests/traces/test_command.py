@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,11 +14,14 @@ import pytest
 
 from tests.sampling.service import error, reply, serving
 from tests.scripted import ScriptedSampler
-from timehc_trl import Example
+from timehc_trl import Example, InputError
 from timehc_trl.cli import main
+from timehc_trl.commands.flags import parse
+from timehc_trl.commands.traces import Flags, check
 from timehc_trl.data.loading import load_examples
 from timehc_trl.data.writing import write_examples
 from timehc_trl.store.journal import read_rows
+from timehc_trl.task.judging import JUDGE_VERSION
 from timehc_trl.task.prompts import Prompter
 
 ROOT = Path(__file__).parents[2]
@@ -100,7 +104,7 @@ def test_only_kept_traces_are_written_and_every_drop_is_counted(traces, teacher,
         "0": (3, 3),
         "1": (3, 0),
     }
-    assert re.search(r"\[bold\]theirs +2 +2 +1 +50% +wrong_answer=1", capsys.readouterr().out)
+    assert re.search(r"\[bold\]theirs +2 +2 +1 +50\.0 +wrong_answer=1", capsys.readouterr().out)
     assert "model-labelled" in traces.kept.with_suffix(".card.md").read_text()
     (model,) = teacher.loaded
     assert (model.model_name_or_path, model.tensor_parallel_size) == ("deepseek-ai/DeepSeek-R1-Distill-Qwen-32B", 2)
@@ -233,8 +237,8 @@ def test_bad_input_is_refused_before_the_teacher_loads(traces, teacher, capsys, 
         ("kept", "Nobody", "No one", [], "has changed since it was written"),
         ("record", '"format_version": 1', '"format_version": 2', [], "newer timehc-trl"),
         ("record", "{", "", [], "is damaged"),
-        ("replies", '"stop"', '"Stop"', [], "unknown finish_reason"),
-        ("replies", '"reply"', '"text"', [], "needs question_hash, finish_reason, reply"),
+        ("replies", '"stop"', '"Stop"', [], "finish_reason: Input should be"),
+        ("replies", '"reply"', '"text"', [], "reply: Field required"),
     ],
 )
 def test_a_run_is_never_mixed_up_or_overwritten(traces, teacher, capsys, file, old, new, flags, message):
@@ -246,8 +250,70 @@ def test_a_run_is_never_mixed_up_or_overwritten(traces, teacher, capsys, file, o
     assert [each.read_bytes() for each in (traces.kept, traces.replies, traces.record)] == before
 
 
-def test_a_stored_run_of_format_1_resumes(traces, teacher):
-    shutil.copytree(ROOT / "tests" / "stored" / "traces_v1", traces.kept.parent)
+@pytest.mark.parametrize("flags", [[], ["--model_name_or_path", "other/teacher"], ["--filter_only"]])
+@pytest.mark.parametrize("rows_left", [None, 0, 2])
+def test_finished_traces_outlive_the_loss_of_their_replies(traces, teacher, capsys, rows_left, flags):
+    traces()
+    rows = traces.replies.read_text().splitlines(keepends=True)
+    traces.replies.unlink()
+    if rows_left is not None:
+        traces.replies.write_text("".join(rows[:rows_left]))
+    finished = (traces.kept, traces.record, traces.kept.with_suffix(".card.md"))
+    before = [file.read_bytes() for file in finished]
+    assert "was made from 6 replies" in refused(capsys, traces, *flags)
+    assert [file.read_bytes() for file in finished] == before
+
+
+def test_a_teacher_that_wrote_nothing_is_credited_with_nothing(traces, capsys):
+    with serving(lambda body: error(500, "overloaded")) as server:
+        refused(capsys, traces, "--base_url", server.url, "--max_retries", 0, "--limit", 1)
+    assert not any(file.exists() for file in (traces.kept, traces.record, traces.kept.with_suffix(".card.md")))
+    with serving(lambda body: reply(RIGHT)) as server:
+        traces("--base_url", server.url, "--model_name_or_path", "second")
+    record = json.loads(traces.record.read_text())
+    assert (record["teacher"]["model_name_or_path"], record["judge"]) == ("second", JUDGE_VERSION)
+
+
+def test_another_model_behind_the_same_name_adds_no_reply(traces, teacher, capsys, monkeypatch):
+    monkeypatch.setattr(teacher, "describe", lambda: {"served_as": ["r1-january"]})
+    traces("--limit", 2)
+    before = [file.read_bytes() for file in (traces.kept, traces.replies, traces.record)]
+    monkeypatch.setattr(teacher, "describe", lambda: {"served_as": ["r1-may"]})
+    assert "was ['r1-january'], now ['r1-may']" in refused(capsys, traces)
+    assert [file.read_bytes() for file in (traces.kept, traces.replies, traces.record)] == before
+
+
+def test_opentom_reaches_a_service_only_when_allowed(traces, capsys):
+    write_examples([EXAMPLES[0], replace(EXAMPLES[1], source="opentom")], traces.data, overwrite=True)
+    with serving(lambda body: reply(RIGHT)) as server:
+        traces("--base_url", server.url)
+        assert [key_in(body) for body in server.bodies] == [0]
+        assert "Left out 1 " in capsys.readouterr().out
+        traces("--base_url", server.url, "--allow_sources", "opentom")
+        assert [key_in(body) for body in server.bodies] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--model_name_or_path", "./no/teacher"], "no/teacher"),
+        (["--columns", "story=context"], "no column named 'context'"),
+        (["--base_url", "http://localhost:1/v1", "--open_think"], "cannot continue a reply"),
+        (["--filter_only"], "no replies to filter"),
+    ],
+)
+def test_a_check_refuses_what_a_start_would_and_writes_nothing(traces, tiny_model, flags, message):
+    usual = [*traces.flags, "--model_name_or_path", str(tiny_model)]
+    local = [] if "--base_url" in flags else ["--backend", "transformers"]
+    check(parse(Flags, [*usual, "--backend", "transformers"], "traces"))
+    with pytest.raises(InputError, match=message):
+        check(parse(Flags, [*usual, *local, *flags], "traces"))
+    assert not traces.kept.parent.exists()
+
+
+@pytest.mark.parametrize("stored", ["traces_v1", "traces_v1_with_judge"])
+def test_a_stored_run_of_format_1_resumes(traces, teacher, stored):
+    shutil.copytree(ROOT / "tests" / "stored" / stored, traces.kept.parent)
     traces("--instruction", "Think first.")
     assert len(teacher.requests) == 4
     assert (traces.counts()["kept"], traces.counts()["dropped"]["wrong_answer"]) == (5, 1)

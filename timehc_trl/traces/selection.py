@@ -1,12 +1,13 @@
 """Which reply is kept for each question, and the counts that show what the filters did to the mix."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from timehc_trl.task.example import Example
 from timehc_trl.traces.endings import read_trace
+from timehc_trl.traces.files import StoredReply
 from timehc_trl.traces.filters import REASONS, Attempt, Limits, reason_to_drop
 
 
@@ -20,11 +21,10 @@ class Selection:
         self._kept: dict[str, Example] = {}
         self._drops: dict[str, list[str]] = {example.id: [] for example in examples}
 
-    def judge(self, example: Example, row: Mapping[str, Any]) -> None:
-        # A service can send half a surrogate pair, which no file or tokenizer takes.
-        trace = read_trace(row["reply"].encode(errors="ignore").decode(), example)
+    def judge(self, example: Example, reply: StoredReply) -> None:
+        trace = read_trace(reply.reply, example)
         traced = replace(example, reasoning=trace.reasoning)
-        attempt = Attempt(example, trace, row["finish_reason"] == "stop", lambda: self._count_tokens(traced))
+        attempt = Attempt(example, trace, reply.finish_reason == "stop", lambda: self._count_tokens(traced))
         if reason := reason_to_drop(attempt, self._limits):
             self._drops[example.id].append(reason)
         else:
@@ -44,25 +44,22 @@ class Selection:
         return [self._kept[example.id] for example in self.examples if example.id in self._kept]
 
     def counts(self) -> dict[str, Any]:
-        sources = sorted({example.source for example in self.examples})
-        depths = sorted({example.depth for example in self.examples}, key=lambda depth: (depth is None, depth))
+        by_source, by_depth = defaultdict(list), defaultdict(list)
+        for example in sorted(self.examples, key=lambda example: (example.depth is None, example.depth)):
+            by_source[example.source].append(example)
+            by_depth["unknown" if example.depth is None else str(example.depth)].append(example)
         return self._count(self.examples) | {
-            "by_source": {name: self._count(each for each in self.examples if each.source == name) for name in sources},
-            "by_depth": {
-                "unknown" if depth is None else str(depth): self._count(
-                    each for each in self.examples if each.depth == depth
-                )
-                for depth in depths
-            },
+            "by_source": {source: self._count(by_source[source]) for source in sorted(by_source)},
+            "by_depth": {depth: self._count(examples) for depth, examples in by_depth.items()},
         }
 
     def _count(self, examples: Iterable[Example]) -> dict[str, Any]:
         ids = [example.id for example in examples]
-        kept = sum(each in self._kept for each in ids)
-        dropped = Counter(reason for each in ids for reason in self._drops[each])
+        kept = sum(example_id in self._kept for example_id in ids)
+        dropped = Counter(reason for example_id in ids for reason in self._drops[example_id])
         return {
             "questions": len(ids),
-            "unasked": sum(each not in self._kept and not self._drops[each] for each in ids),
+            "unasked": sum(example_id not in self._kept and not self._drops[example_id] for example_id in ids),
             "replies": kept + dropped.total(),
             "kept": kept,
             "dropped": {reason: dropped[reason] for reason in REASONS},

@@ -1,7 +1,7 @@
-"""Ask the teacher, one round of tries at a time, and write each reply down as it arrives."""
+"""Who the teacher is, and how it is asked."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from timehc_trl.ranges import check_ranges
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.sampler import Failure, Request, Sampler, SamplingSettings
-from timehc_trl.store.journal import Journal
+from timehc_trl.store.names import hub_id
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import question_text
-from timehc_trl.traces.selection import Selection
+from timehc_trl.traces.files import StoredReply, whole_text
 
 DEFAULT_TEACHER = "deepseek-ai/DeepSeek-R1-Distill-Qwen-32B"
 # Its makers recommend this temperature and top-p, and all instructions in the user's turn.
@@ -33,6 +33,12 @@ def question_hash(example: Example) -> str:
     return hashlib.sha256(question_text(example).encode(errors="backslashreplace")).hexdigest()[:16]
 
 
+def what_answered(described: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a sampler's description that shapes its replies, unlike a library's version."""
+    names = ("dtype", "served_as", "served_from", "refused_parameters", "ignored_parameters")
+    return {f"sampler's {name}": described[name] for name in names if name in described}
+
+
 @dataclass(frozen=True)
 class Teacher:
     """Who is asked, and how."""
@@ -45,6 +51,8 @@ class Teacher:
 
     def __post_init__(self) -> None:
         check_ranges(tries=self.tries)
+        if self.tries > 1 and self.sampling.temperature == 0:
+            raise InputError("at temperature 0 every try is the same; raise the temperature, or leave tries at 1")
 
     def identity(self) -> dict[str, Any]:
         """What may not change when a run resumes. More tries may be added."""
@@ -55,31 +63,43 @@ class Teacher:
             model["model_fingerprint"] = Checkpoint.find(name).fingerprint()
         return model | asdict(self.sampling) | {"instruction": self.instruction, "open_think": self.open_think}
 
-    def prepare(self, sampler: Sampler, examples: Sequence[Example]) -> None:
-        if self.open_think and not sampler.can_continue:
+    def origin(self) -> dict[str, Any]:
+        """Once it is loaded: its repository, or None for a path, and the weights that the Hub gave."""
+        name = self.model.model_name_or_path
+        repository = None if self.model.is_served else hub_id(name)
+        if repository is None:
+            return {"hub_id": None}
+        checkpoint = Checkpoint.find(name, self.model.model_revision, self.model.trust_remote_code)
+        return {"hub_id": repository, "model_fingerprint": checkpoint.fingerprint()}
+
+    def check_open_think(self, can_continue: bool) -> None:
+        if self.open_think and not can_continue:
             raise InputError("this backend cannot continue a reply, so it cannot run with open_think")
+
+    def prepare(self, sampler: Sampler, examples: Sequence[Example]) -> None:
+        self.check_open_think(sampler.can_continue)
         sampler.prepare([self._request(example, 1) for example in examples], self.sampling)
 
-    def ask(self, sampler: Sampler, examples: list[Example], selection: Selection, journal: Journal) -> dict[str, str]:
-        """Make the next try at each example. Returns, by example id, why a service did not answer."""
-        failures = {}
-        requests = [self._request(example, selection.next_try(example)) for example in examples]
+    def ask(
+        self, sampler: Sampler, tries: Sequence[tuple[Example, int]]
+    ) -> Iterator[tuple[Example, StoredReply | Failure]]:
+        """Make the numbered try at each example, and yield each result as it arrives."""
+        requests = [self._request(example, number) for example, number in tries]
         results = sampler.sample(requests, self.sampling)
         for index, result in tqdm(results, desc="Asking the teacher", total=len(requests), unit="reply"):
-            example = examples[index]
+            example = tries[index][0]
             if isinstance(result, Failure):
-                failures[example.id] = result.message
+                yield example, result
                 continue
-            row = {
-                "id": requests[index].id,
-                "question_hash": question_hash(example),
-                "finish_reason": result[0].finish_reason,
-                "tokens": result[0].tokens,
-                "reply": result[0].text,
-            }
-            journal.append(row)
-            selection.judge(example, row)
-        return failures
+            (completion,) = result
+            reply = StoredReply(
+                id=requests[index].id,
+                question_hash=question_hash(example),
+                finish_reason=completion.finish_reason,
+                tokens=completion.tokens,
+                reply=whole_text(completion.text),
+            )
+            yield example, reply
 
     def _request(self, example: Example, number: int) -> Request:
         content = f"{question_text(example)}\n\n{self.instruction}".rstrip()
