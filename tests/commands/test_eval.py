@@ -8,6 +8,9 @@ import pytest
 
 from tests.sampling.service import error, reply, serving
 from timehc_trl.cli import main
+from timehc_trl.commands.eval import Flags, check
+from timehc_trl.commands.flags import Upcoming, parse
+from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import read_predictions, read_settings
 
 
@@ -109,3 +112,37 @@ def test_a_killed_process_resumes_without_repeating_a_row(command, tmp_path):
         main(arguments)
     assert [question(body) for body in server.bodies] == [0, 1, 2, 3, 3, 4, 5]
     assert [each.id for each in read_predictions(tmp_path / "out")] == [f"q{at}" for at in range(6)]
+
+
+def test_repeated_list_flags_add_up(command):
+    flags = parse(Flags, [*command[1:], "--columns", "answer=gold", "--split", "test", "--split", "ood,dev"], "eval")
+    assert (flags.columns, flags.split) == (["story=text", "answer=gold"], ["test", "ood", "dev"])
+
+
+@pytest.mark.parametrize("upcoming", ["nothing", "model", "data.jsonl"])
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--mode", "delibrate"], "no mode 'delibrate'"),
+        (["--control", "absent:twin"], "cannot be imported"),
+        (["--columns", "story"], "story"),
+        (["--votes", "3", "--temperature", "0"], "same vote"),
+        (["--waits", "9", "--max_new_tokens", "8"], "no room"),
+        (["--backend", "openai", "--api_key_env", "ABSENT_KEY"], "ABSENT_KEY is not set"),
+    ],
+)
+def test_a_check_refuses_what_a_start_would(command, tiny_model, tmp_path, upcoming, flags, message):
+    model = tmp_path / "model" if upcoming == "model" else tiny_model
+    arguments = [*command[1:], "--model_name_or_path", str(model), "--backend", "transformers"]
+    check(parse(Flags, arguments, "eval"), Upcoming([tmp_path / upcoming]))
+    with pytest.raises(InputError, match=message):
+        check(parse(Flags, [*arguments, *flags], "eval"), Upcoming([tmp_path / upcoming]))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_check_refuses_a_folder_that_cannot_be_resumed(command):
+    with serving(lambda body: reply("coat")) as server:
+        main(arguments := [*command, "--base_url", server.url])
+        check(parse(Flags, arguments[1:], "eval"))
+        with pytest.raises(InputError, match="seed: was 0"):
+            check(parse(Flags, [*arguments[1:], "--seed", "1"], "eval"))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from timehc_trl.errors import InputError
-from timehc_trl.evaluation.predictions import read_predictions, read_settings
+from timehc_trl.evaluation.predictions import RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.rescoring import rescore
 from timehc_trl.store.provenance import JUDGE, UNKNOWN
 from timehc_trl.task.example import Example
@@ -85,3 +85,16 @@ def test_one_odd_token_count_leaves_the_run_readable(tmp_path):
     file.write_text(file.read_text().replace('"tokens": 2', '"tokens": "n/a"'))
     assert None in [vote.tokens for vote in read_predictions(file.parent)[0].votes]
     assert rescore(file.parent).summary["overall"]["n"] == 1
+
+
+def test_a_served_run_of_format_2_opens_whole():
+    folder = STORED.with_name("runs_v2") / "served"
+    settings, predictions = read_settings(folder), read_predictions(folder)
+    assert (settings.judge_version, settings.served_as, settings.withheld) == (2, "served-model", {"opentom": 1})
+    assert settings.decoding == "the service's own temperature"
+    assert [(row.seen, row.as_prompted, row.scored.answer) for row in predictions] == [
+        (True, True, "tin"),
+        (False, False, "tin"),
+    ]
+    assert RunSettings.from_dict(json.loads((folder / "summary.json").read_bytes())["settings"]) == settings
+    assert [row.correct for row in rescore(folder).predictions] == [row.correct for row in predictions] == [True, False]

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.evaluation.made_runs import CUT_OFF, OTHER, RIGHT, THOUGHT, UNPARSED, WRONG, answered, question, scoring
-from timehc_trl import InputError
+from tests.scripted import ScriptedSampler
+from timehc_trl import InputError, evaluate_model
 from timehc_trl.evaluation.predictions import elect
-from timehc_trl.evaluation.scores import summarize
+from timehc_trl.evaluation.scores import Scorer, summarize
 
 
 def test_outcomes_modes_and_tokens_are_counted_apart():
@@ -90,3 +91,51 @@ def test_pairs_have_their_own_chance_and_shortcut():
     pairs = summarize(predictions)["overall"]["pairs"]
     assert (pairs["accuracy"], pairs["chance"]) == (0, pytest.approx(1 / 9))
     assert pairs["shortcut"] == {"rule": "last place", "accuracy": 1}
+
+
+def test_a_collapse_is_named_overall_and_in_the_source_that_has_it():
+    stuck = [answered(question(f"a{n}", source="a", answer=["jar", "tin"][n % 2]), RIGHT) for n in range(20)]
+    sound = [
+        answered(question(f"b{n}", source="b", answer=["jar", "tin"][n % 2]), [RIGHT, WRONG][n % 2]) for n in range(20)
+    ]
+    assert summarize(stuck)["overall"]["collapse"] == {"kind": "answer", "value": "jar", "share": 1, "label_share": 0.5}
+    by_source = summarize(stuck + sound)["by_source"]
+    assert (bool(by_source["a"]["collapse"]), by_source["b"]["collapse"]) == (True, None)
+
+
+def test_macro_f1_and_the_confusion_between_a_few_labels():
+    replies = {"jar": [RIGHT] * 3 + [WRONG], "tin": [WRONG, RIGHT, OTHER, UNPARSED]}
+    rows = [(label, reply) for label, said in replies.items() for reply in said]
+    predictions = [answered(question(n, answer=label), reply) for n, (label, reply) in enumerate(rows)]
+    assert summarize(predictions)["overall"]["labels"] == {
+        "macro_f1": pytest.approx((6 / 8 + 2 / 6) / 2),
+        "f1": {"jar": 6 / 8, "tin": 2 / 6},
+        "confusion": {
+            "jar": {"jar": 3, "tin": 1, "(other)": 0, "(none)": 0},
+            "tin": {"jar": 1, "tin": 1, "(other)": 1, "(none)": 1},
+        },
+    }
+    each_its_own = [answered(question(n, choices=[], answer=f"box {n}")) for n in range(8)]
+    assert "labels" not in summarize(each_its_own)["overall"]
+
+
+def test_sets_are_voted_on_in_any_order_and_have_an_f1_for_each_member():
+    examples = [question(n, answer=["jar", "tin"] if n < 4 else ["tin"]) for n in range(6)]
+    votes = ["<answer>bag</answer>", "<answer>jar, tin</answer>", "<answer>A and B</answer>"]
+    overall = evaluate_model(ScriptedSampler(lambda request: votes), examples, votes=3).summary["overall"]
+    assert overall["accuracy"] == 4 / 6
+    assert overall["labels"] == {"macro_f1": 0.9, "f1": {"jar": 0.8, "tin": 1}}
+
+
+def test_labels_that_the_tracker_contradicts_are_scored_both_ways():
+    tracked = [("", RIGHT), ("jar", RIGHT), ("The Jar", RIGHT), ("tin", WRONG)]
+    predictions = [answered(question(n, tracker_answer=answer), reply) for n, (answer, reply) in enumerate(tracked)]
+    overall = summarize(predictions)["overall"]
+    assert (overall["accuracy"], overall["sound"]["n"], overall["sound"]["accuracy"]) == (0.75, 3, 1)
+    assert "sound" not in summarize(predictions[:3])["overall"]
+
+
+def test_rows_by_a_column_of_the_users():
+    values = [{"team": "a"}, {"team": 0}, {"team": "a "}, {"team": None}, {}]
+    scorer = Scorer([answered(question(n, extra=extra)) for n, extra in enumerate(values)])
+    assert {value: rows.tolist() for value, rows in scorer.by_column("team").items()} == {"0": [1], "a": [0, 2]}

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from timehc_trl.evaluation.predictions import Prediction
-from timehc_trl.task.answers import resolve_label
+from timehc_trl.task.answers import resolve_label, split_members
 from timehc_trl.task.example import EMPTY_SET, Example
 
 MOST_LABELS = 12
@@ -56,9 +56,10 @@ def _confusion(rows: Sequence[Named], labels: list[str]) -> dict[str, dict[str, 
 
 
 def _members(resolved: str | None, example: Example) -> tuple[str, ...]:
-    """The inverse of `label_text`, which parts a set's members with semicolons if one of them holds a comma."""
     if resolved is None:
         return ()
     if isinstance(example.answer, str) or resolved in example.choices:
         return (resolved,)
-    return () if resolved == EMPTY_SET else tuple(resolved.split("; " if "; " in resolved else ", "))
+    if resolved == EMPTY_SET:
+        return ()
+    return tuple(split_members(resolved, example.choices or example.answer_members, lettered=False))

@@ -22,7 +22,7 @@ from timehc_trl.evaluation.predictions import (
 )
 from timehc_trl.evaluation.scores import has_final_score, summarize
 from timehc_trl.store.journal import Journal, encode_row, open_journal
-from timehc_trl.store.provenance import JUDGE, UNKNOWN, compare, refuse_changes
+from timehc_trl.store.provenance import JUDGE, UNKNOWN, refuse_changes
 from timehc_trl.store.records import write_json
 from timehc_trl.store.writing import locked_folder, whole_file
 
@@ -158,22 +158,31 @@ def _rows_to_keep(path: Path, wanted: RunSettings) -> tuple[RunSettings | None, 
     if not (rows := read_predictions(path) if has_rows else []):
         return None, [], []  # A start that got no reply binds nothing.
     stored, changes = read_settings(path), []
-    before, now = _asked_for(stored), _asked_for(wanted)
-    # A reply that ended by itself would have been the same under a higher limit. Waits spend the limit as they go.
-    extends = (
-        compare(before, now, ignore=[JUDGE]).only("max_new_tokens")
-        and wanted.max_new_tokens > stored.max_new_tokens
-        and not stored.waits
-        and not has_final_score(rows)
+    refuse_changes(
+        _asked_for(stored),
+        _asked_for(wanted),
+        path,
+        ignore=["max_new_tokens", JUDGE] if _may_change_limit(stored, rows, wanted.max_new_tokens) else [JUDGE],
     )
-    comparison = refuse_changes(before, now, path, ignore=[JUDGE, "max_new_tokens"] if extends else [JUDGE])
-    if extends:
-        ended = [row for row in rows if all(attempt.finish_reason != "length" for attempt in row.attempts)]
-        changes.append(f"the {len(rows) - len(ended):,} questions whose replies were cut off are asked again")
-        rows = ended
-    if before[JUDGE] != now[JUDGE] or JUDGE in comparison.unknown:
+    if stored.max_new_tokens != wanted.max_new_tokens and (cut_off := sum(map(_reached_limit, rows))):
+        changes.append(f"the {cut_off:,} questions whose replies were cut off are asked again")
+        rows = [row for row in rows if not _reached_limit(row)]
+    if stored.judge_version != wanted.judge_version:
         changes.append("the stored replies are scored again, since another version of the judge scored them")
     return stored, rows, changes
+
+
+def _may_change_limit(stored: RunSettings, rows: Sequence[Prediction], limit: int) -> bool:
+    """A reply that ended by itself is the same under any limit that holds it. A final score is never replaced."""
+    is_final = len(rows) == stored.examples and has_final_score(rows)
+    if is_final or stored.waits or stored.effective["max_new_tokens"] != stored.max_new_tokens:
+        return False
+    lengths = (attempt.tokens for row in rows for attempt in row.attempts)
+    return limit > stored.max_new_tokens or all(tokens is not None and tokens < limit for tokens in lengths)
+
+
+def _reached_limit(prediction: Prediction) -> bool:
+    return any(attempt.finish_reason == "length" for attempt in prediction.attempts)
 
 
 def _asked_for(settings: RunSettings) -> dict[str, Any]:

@@ -157,12 +157,10 @@ class Scorer:
         predictions = [self.predictions[row] for row in rows]
         collapse = find_collapse([row.scored for row in predictions], [row.answer for row in predictions])
         scores = {
-            **_accuracy(self.correct[rows], self.stories[rows]),
+            **self._beside_baselines(rows),
             "final": _is_final(cut_off, len(rows)),
             "accuracy_at_most": (int(self.correct[rows].sum()) + cut_off) / len(rows),
             "stories": len(np.unique(self.stories[rows])),
-            "chance": self.baselines.chance(rows),
-            "shortcut": self.baselines.best(rows)._asdict(),
             "outcomes": dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
             "modes": dict(zip(self._form_names, forms.tolist(), strict=True)),
             "format_rate": float(self._as_prompted[rows].mean()),
@@ -187,7 +185,11 @@ class Scorer:
         return scores
 
     def _part(self, rows: Rows) -> Scores | None:
-        return _accuracy(self.correct[rows], self.stories[rows]) if len(rows) else None
+        return self._beside_baselines(rows) if len(rows) else None
+
+    def _beside_baselines(self, rows: Rows) -> Scores:
+        baselines = {"chance": self.baselines.chance(rows), "shortcut": self.baselines.best(rows)._asdict()}
+        return _accuracy(self.correct[rows], self.stories[rows]) | baselines
 
     @cached_property
     def stages(self) -> tuple[NDArray[np.int_], NDArray[np.float64]]:

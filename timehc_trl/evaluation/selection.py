@@ -20,17 +20,19 @@ class Item(NamedTuple):
     split: str = ""
 
 
-def load_items(source: DataSource, split: str | Sequence[str] | None, columns: Mapping[str, str] | None) -> list[Item]:
+def load_items(
+    source: DataSource, split: str | Sequence[str] | None, columns: Mapping[str, str] | None, labelled: bool = True
+) -> list[Item]:
     """The named splits; by default test and ood, or all of a source that has no splits."""
     names = split.replace(",", " ").split() if isinstance(split, str) else list(split or ())
     names = names or [name for name in HELD_OUT_SPLITS if has_split(source, name)]
     if not names:
         if present := [name for name in ("train", "validation") if has_split(source, name)]:
             raise InputError(f"{source_name(source)} has no test or ood split; choose one with --split {present[-1]}")
-        return [Item(example) for example in load_examples(source, columns=columns)]
+        return [Item(example) for example in load_examples(source, columns=columns, labelled=labelled)]
     items: dict[str, Item] = {}
     for name in dict.fromkeys(names):
-        for example in load_examples(source, split=name, columns=columns):
+        for example in load_examples(source, split=name, columns=columns, labelled=labelled):
             if (first := items.setdefault(example.id, Item(example, name))).split != name:
                 raise InputError(f"the id {example.id!r} is in both {first.split} and {name}; evaluate one at a time")
     return list(items.values())

@@ -50,13 +50,13 @@ class Subject:
     """Why it cannot be known whether the model has a prompt of its own, or ""."""
 
     @classmethod
-    def of(cls, model: Any, tokenizer: Any, options: Mapping[str, Any]) -> "Subject":
+    def of(cls, model: Any, tokenizer: Any, options: Mapping[str, Any], starts_quickly: bool = False) -> "Subject":
         if unknown := options.keys() - {declared.name for declared in fields(ModelSettings)[1:]}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         if isinstance(model, str | os.PathLike):
             if tokenizer is not None:
                 raise InputError("tokenizer goes with a loaded model; a checkpoint brings its own")
-            return cls.named(ModelSettings(os.path.expanduser(model), **options))  # noqa: PTH111
+            return cls.named(ModelSettings(os.path.expanduser(model), **options), starts_quickly)  # noqa: PTH111
         is_sampler = hasattr(model, "can_continue")
         if unusable := options.keys() - (set() if is_sampler else {"batch_size"}):
             raise InputError(f"{min(unusable)} applies only to a model that is given by name")
@@ -68,11 +68,12 @@ class Subject:
         return cls._loaded(model, tokenizer, ModelSettings("loaded", **options).batch_size)
 
     @classmethod
-    def named(cls, model: ModelSettings) -> "Subject":
+    def named(cls, model: ModelSettings, starts_quickly: bool = False) -> "Subject":
+        """`starts_quickly` is for single questions, which transformers answers before vLLM would have started."""
         if model.is_served:
             return cls._served(model.with_backend())
         checkpoint = Checkpoint.find(model.model_name_or_path, model.model_revision, model.trust_remote_code)
-        if checkpoint.quantization and not model.backend:
+        if not model.backend and (starts_quickly or checkpoint.quantization):
             model = replace(model, backend="transformers")
         model = model.with_backend()
         return cls(

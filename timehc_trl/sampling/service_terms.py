@@ -25,7 +25,7 @@ def withhold(examples: Sequence[Example], model: ModelSettings) -> tuple[list[Ex
 
 def describe_withheld(counts: Mapping[str, int]) -> str:
     return " ".join(
-        f"Left out {count:,} questions of {source}, whose terms bar any service that trains on its input."
+        f"Left out {count:,} question(s) of {source}, whose terms bar any service that trains on its input."
         f" If yours does not, add --allow_sources {source}."
         for source, count in counts.items()
     )
