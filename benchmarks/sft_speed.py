@@ -43,7 +43,8 @@ class StepTimer(TrainerCallback):
 def median_story(flags: argparse.Namespace) -> list[Example]:
     """The first questions about the story of median length."""
     stories = defaultdict(list)
-    for example in load_examples(flags.dataset_name, split=flags.split):
+    # Hi-ToM's two deepest questions about a story are in the test split.
+    for example in (row for split in ("train", "test") for row in load_examples(flags.dataset_name, split=split)):
         if example.source == flags.source:
             stories[tuple(example.story)].append(example)
     usable = sorted((story for story in stories if len(stories[story]) >= flags.questions), key=lambda s: len(str(s)))
@@ -78,8 +79,7 @@ def measure(trainer_name: str, examples: list[Example], flags: argparse.Namespac
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model_name_or_path", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--dataset_name", required=True)
-    parser.add_argument("--split", default="test", help="Hi-ToM's has all five questions of a story")
+    parser.add_argument("--dataset_name", required=True, help="a prepared folder, with reasoning for --modes")
     parser.add_argument("--source", default="hitom")
     parser.add_argument("--questions", type=int, default=5)
     parser.add_argument("--modes", nargs="+", help="teach each question in these; by default, its bare answer")

@@ -1,11 +1,14 @@
-"""The transformers backend against batched `model.generate`, on the same prompts, greedy."""
+"""The transformers backend against batched `model.generate`, on the same prompts, greedy, in fp32.
+
+python benchmarks/transformers_sampler.py --dataset_name data/paper --source hitom
+"""
 
 import argparse
 import time
 
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from timehc_trl.data.stories import StorySettings, generate_examples
+from timehc_trl import load_examples
 from timehc_trl.sampling.sampler import Request, SamplingSettings
 from timehc_trl.sampling.transformers_sampler import TransformersSampler
 from timehc_trl.task.prompts import Prompter
@@ -14,13 +17,16 @@ from timehc_trl.task.prompts import Prompter
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model_name_or_path", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--examples", type=int, default=16, help="they form one batch")
+    parser.add_argument("--dataset_name", required=True, help="a prepared folder or a file")
+    parser.add_argument("--source", default="hitom")
+    parser.add_argument("--examples", type=int, default=15, help="whole stories of the training split, as one batch")
     parser.add_argument("--max_new_tokens", type=int, default=32)
     arguments = parser.parse_args()
 
     model = AutoModelForCausalLM.from_pretrained(arguments.model_name_or_path, dtype="float32")
     tokenizer = AutoTokenizer.from_pretrained(arguments.model_name_or_path, padding_side="left")
-    examples = generate_examples(arguments.examples, StorySettings(min_events=6, max_events=8, max_depth=1))
+    examples = [example for example in load_examples(arguments.dataset_name) if example.source == arguments.source]
+    examples = sorted(examples, key=lambda example: example.story_id)[: arguments.examples]
     requests = [Request(example.id, Prompter.named("timehc").messages(example)) for example in examples]
 
     def generate() -> list[str]:
@@ -36,6 +42,7 @@ def main() -> None:
         results = dict(TransformersSampler(model, tokenizer, len(requests)).sample(requests, settings))
         return [results[index][0].text for index in range(len(requests))]
 
+    print(f"{len(examples)} questions about {len({example.story_id for example in examples})} stories")
     replies = []
     for job in (sampler, generate):
         started, cpu_started = time.perf_counter(), time.process_time()

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import pytest
@@ -72,7 +73,7 @@ def test_an_example_without_reasoning_is_taught_to_answer_at_once_and_is_counted
     trainer = sft(tiny_model, tmp_path, [TRACE, story("Bo")], paradigm="long_thought_sft")
     assert split_by_mask(trainer, 1)[1] == "<answer> box</answer><|im_end|>"
     counts = {"replies_by_mode": {"deliberate": 1, "intuitive": 1}, "without_reasoning": 1}
-    assert trainer.plan.record["lessons"] == counts
+    assert trainer.plan.record["lessons"].items() >= counts.items()
     assert any("1 of 2 examples have no reasoning" in warning for warning in trainer.plan.warnings)
 
 
@@ -83,6 +84,19 @@ def test_an_example_without_reasoning_is_taught_to_answer_at_once_and_is_counted
 def test_an_answer_is_taught_as_the_story_spells_it(line, answer, taught):
     example = Example(id="a", story=[line], question="?", answer=answer)
     assert taught_reply(example, INTUITIVE) == f"<answer>{taught}</answer>"
+
+
+def test_a_run_that_began_with_unspaced_answers_is_resumed_with_them(tiny_model, tmp_path):
+    settings = {"paradigm": "long_thought_sft", "save_strategy": "steps", "save_steps": 1, "max_steps": 3}
+    sft(tiny_model, tmp_path, [TRACE], **settings).train()
+    file = tmp_path / "checkpoint-1" / "timehc_run.json"
+    record = json.loads(file.read_text())
+    del record["lessons"]
+    file.write_text(json.dumps(record))
+    for checkpoint in ("checkpoint-1", "checkpoint-2"):
+        trainer = sft(tiny_model, tmp_path, [TRACE], **settings)
+        trainer.train(str(tmp_path / checkpoint))
+        assert split_by_mask(trainer)[1].endswith("<answer>box</answer><|im_end|>")
 
 
 def test_the_warm_up_teaches_each_mode_and_not_the_answer(tiny_model, tmp_path):

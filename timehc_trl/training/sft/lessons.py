@@ -68,9 +68,11 @@ class LessonCorpus(Corpus):
         return {"replies_by_mode": dict(modes), "without_reasoning": self.without_reasoning}
 
 
-def fit_lessons(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig) -> LessonCorpus:
-    """The lessons that fit `max_length`."""
-    lessons = _encode(examples, codec, args)
+def fit_lessons(
+    examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig, spaced_answers: bool = True
+) -> LessonCorpus:
+    """The lessons that fit `max_length`. Only a resumed run that began without `spaced_answers` goes without."""
+    lessons = _encode(examples, codec, args, spaced_answers)
     corpus = Corpus.within(examples, [lesson.longest_row for lesson in lessons], args.max_length, "max_length")
     kept = [lesson for lesson in lessons if args.max_length is None or lesson.longest_row <= args.max_length]
     return LessonCorpus(**vars(corpus), lessons=kept)
@@ -86,7 +88,7 @@ def check_reasoning(examples: Sequence[Example], args: TimeHCSFTConfig) -> None:
             )
 
 
-def _encode(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig) -> list[Lesson]:
+def _encode(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig, spaced_answers: bool) -> list[Lesson]:
     prompter = args.prompter
     prompts = codec.prompts([Request.about(example, prompter) for example in examples])
     frame = prompts[0].frame
@@ -98,6 +100,8 @@ def _encode(examples: Sequence[Example], codec: ChatCodec, args: TimeHCSFTConfig
     else:
         taught = [_teachable(example, modes) for example, modes in zip(examples, wanted, strict=True)]
         replies = [taught_reply(row, mode) for row, modes in zip(examples, taught, strict=True) for mode in modes]
+    if not spaced_answers:
+        replies = [reply.replace("<answer> ", "<answer>") for reply in replies]
     reply_ids = iter(codec.taught_ids(frame, replies, has_tags=bool(prompter.paradigm.modes)))
     return [
         Lesson(example, prompt.ids, [next(reply_ids) for _ in modes], modes, modes != wanted_modes)

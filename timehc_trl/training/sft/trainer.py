@@ -1,6 +1,7 @@
 """The SFT trainer, and the plan of its run."""
 
 import os
+from pathlib import Path
 from typing import Any, cast
 
 from datasets import Dataset
@@ -12,7 +13,9 @@ from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
 from timehc_trl.hub.publisher import Publisher
+from timehc_trl.sampling.sampler import Request
 from timehc_trl.sampling.shared_prompt.attention import enable_shared_prompts
+from timehc_trl.store.run_record import read_record
 from timehc_trl.store.run_samples import SampleWriter
 from timehc_trl.store.terminal import one_line
 from timehc_trl.task.collapse import find_collapse
@@ -85,6 +88,24 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
         self._validated: Corpus | None = None
         """What the evaluation under way is about."""
 
+    def load_progress(self, checkpoint: Path | None) -> None:
+        """A run from an earlier release goes on with the replies that it began with."""
+        stored = checkpoint and read_record(checkpoint)
+        if not stored:
+            return
+        examples, codec = self.plan.train.examples, self.plan.codec
+        if "lessons" not in stored:
+            frame = codec.frame(Request.about(examples[0], self.plan.prompter))
+            if self.args.packing or (frame.opening + frame.closing).strip():
+                raise InputError(
+                    f"{checkpoint} was packed or framed in a way that this release has corrected, so it cannot be"
+                    " resumed; pass it as model_name_or_path to train on from its weights"
+                )
+        if not stored.get("lessons", stored["settings"]).get("spaced_answers"):
+            self.plan.record["lessons"]["spaced_answers"] = False
+            corpus = fit_lessons(examples, codec, self.args, spaced_answers=False)
+            self.train_dataset = _to_dataset(corpus, self.args, self.args.packing)
+
     def evaluate(self, eval_dataset: DataSource | None = None, *args: Any, **kwargs: Any) -> dict[str, float]:
         """As `Trainer.evaluate`, with `accuracy` and `format_rate` of greedy replies beside the loss."""
         corpus = self.plan.validation
@@ -148,7 +169,7 @@ def plan_sft(
     plan = make_plan("sft", model, args, train_dataset, eval_dataset, tokenizer, peft_config, fit_lessons)
     corpus = _lessons(plan.train)
     check_reasoning(corpus.examples, args)
-    plan.record["lessons"] = corpus.lesson_record()
+    plan.record["lessons"] = corpus.lesson_record() | {"spaced_answers": True}
     if corpus.without_reasoning:
         plan.warnings.append(
             f"{corpus.without_reasoning:,} of {len(corpus.examples):,} examples have no reasoning for their mode,"
@@ -164,4 +185,5 @@ def _lessons(corpus: Corpus) -> LessonCorpus:
 
 def _to_dataset(corpus: Corpus, args: TimeHCSFTConfig, packing: bool | None) -> Dataset:
     """Tokenised by us, since a template such as R1's deletes the reasoning from an assistant's turn."""
-    return to_dataset(batch_items(_lessons(corpus).lessons, args, packing))
+    dataset = to_dataset(batch_items(_lessons(corpus).lessons, args, packing))
+    return dataset.shuffle(seed=args.seed) if args.shuffle_dataset else dataset

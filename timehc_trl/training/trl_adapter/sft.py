@@ -3,7 +3,7 @@
 from typing import Any
 
 from datasets import Dataset
-from trl import SFTConfig, SFTTrainer
+from trl import SFTTrainer
 
 
 class PreparedSFTTrainer(SFTTrainer):
@@ -12,5 +12,5 @@ class PreparedSFTTrainer(SFTTrainer):
     TRL's own switch for this is a setting, and a changed setting would stop earlier runs from resuming.
     """
 
-    def _prepare_dataset(self, dataset: Dataset, processing_class: Any, args: SFTConfig, *_: Any) -> Dataset:
-        return dataset.shuffle(seed=args.seed) if args.shuffle_dataset else dataset
+    def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
+        return dataset
