@@ -6,8 +6,8 @@ from transformers import AutoModelForCausalLM
 
 from tests.distributed import worker
 from tests.distributed.launching import launch, require
+from tests.training.grpo.test_vllm_server import EXPECTED
 from tests.training.scripting import relative_error
-from tests.training.test_vllm_server import EXPECTED
 
 pytestmark = pytest.mark.distributed
 

@@ -15,8 +15,8 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from trl import GRPOTrainer
 from trl.generation.vllm_generation import VLLMGeneration
 
+from tests.training.grpo.test_vllm_server import served_step
 from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, story
-from tests.training.test_vllm_server import served_step
 from timehc_trl import TimeHCTrainer
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples

@@ -1,8 +1,8 @@
-"""Trainers on tiny models whose replies are scripted where TRL hands prompts to its sampler."""
+"""Trainers on tiny models whose replies are scripted where prompts are handed to the engine."""
 
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from unittest.mock import patch
 
 import torch
@@ -11,7 +11,8 @@ from transformers import TrainerCallback
 from trl import GRPOTrainer
 
 from timehc_trl import Example, TimeHCConfig
-from timehc_trl.replacing import replacing
+from timehc_trl.training.grpo import engine
+from timehc_trl.training.grpo.monitor import Monitor
 
 RIGHT, WRONG = "<answer>box</answer>", "<answer>jar</answer>"
 SLOPPY_RIGHT, SLOPPY_WRONG = "So <answer>box</answer>", "no idea"
@@ -45,46 +46,58 @@ class Script:
 
     @contextmanager
     def playing(self):
-        with patch.object(GRPOTrainer, "_generate_single_turn", lambda *arguments: self._generate(*arguments)):
+        """For our trainer and for a stock one."""
+
+        def ours(own_engine, prompts, group_size=1, greedy=False):
+            return [engine.Generated(ids) for ids in self._replies_for(own_engine, prompts, greedy)]
+
+        def stock(trainer, prompts, *_):
+            return self._replies(trainer.processing_class, trainer.args.process_index, prompts), None, None
+
+        with (
+            patch.object(engine.TransformersEngine, "generate", ours),
+            patch.object(GRPOTrainer, "_generate_single_turn", stock),
+        ):
             yield self
 
     @contextmanager
     def decoding(self):
-        """As `playing`, but token by token through the real decoder. `self.lengths` has how far each row got."""
-        real, self.lengths = GRPOTrainer._generate_single_turn, []
+        """As `playing`, but token by token through the real decoder, which decides where a reply ends."""
+        real_call, real_generate = engine.TransformersEngine.generate, engine.generate
 
-        def forced(trainer, prompts, *others):
-            replies, width = self._generate(trainer, prompts)[0], max(map(len, prompts))
+        def forced(own_engine, prompts, group_size=1, greedy=False):
+            replies, width = self._replies_for(own_engine, prompts, greedy), max(map(len, prompts))
 
             def force(ids, scores):
                 tokens = [reply[min(ids.size(1) - width, len(reply) - 1)] for reply in replies]
                 return torch.full_like(scores, -torch.inf).scatter(1, torch.tensor(tokens)[:, None], 0)
 
-            with replacing(trainer.model, generate=partial(trainer.model.generate, logits_processor=[force])):
-                outputs = real(trainer, prompts, *others)
-            pad = trainer.processing_class.pad_token_id
-            self.lengths.append([len(ids) - ids.count(pad) for ids in outputs[0]])
-            return outputs
+            with patch.object(engine, "generate", lambda *a, **k: real_generate(*a, **k, logits_processor=force)):
+                return real_call(own_engine, prompts, group_size, greedy)
 
-        with patch.object(GRPOTrainer, "_generate_single_turn", forced):
+        with patch.object(engine.TransformersEngine, "generate", forced):
             yield self
 
-    def _generate(self, trainer, prompt_ids, *_):
-        tokenizer = trainer.processing_class
+    def _replies_for(self, own_engine, prompts, greedy):
+        args = own_engine._args
+        return self._replies(
+            own_engine._tokenizer, args.process_index, prompts, args.mode_choice == "trained" and not greedy
+        )
+
+    def _replies(self, tokenizer, process, prompt_ids, has_openings=False):
         decode, encode = cache(lambda ids: tokenizer.decode(list(ids))), cache(tokenizer.encode)
         self.calls.append([decode(tuple(ids)) for ids in prompt_ids])
         # A group may start on the process before this one.
-        earlier = gather_object([self.calls[-1]])[: trainer.accelerator.process_index]
-        seen = Counter(prompt for prompts in earlier for prompt in prompts)
+        seen = Counter(prompt for prompts in gather_object([self.calls[-1]])[:process] for prompt in prompts)
         replies = []
         for prompt in self.calls[-1]:
             example, ordered, twin = self.cases[prompt.partition("Question: ")[2].splitlines()[0]]
             texts = ordered if "\n".join(example.story) in prompt else twin
-            opening = encode(prompt.rpartition("assistant\n")[2]) if getattr(trainer, "_openings", ()) else []
+            opening = encode(prompt.rpartition("assistant\n")[2]) if has_openings else []
             fitting = [ids for ids in map(encode, texts) if ids[: len(opening)] == opening]
             replies.append([*fitting[seen[prompt] % len(fitting)][len(opening) :], tokenizer.eos_token_id])
             seen[prompt] += 1
-        return replies, None, None
+        return replies
 
 
 class Gradients(TrainerCallback):
@@ -104,17 +117,22 @@ def relative_error(ours, theirs):
 
 def trained_advantages(trainer):
     """Train, and return the advantages of the last generation as the loss got them, in the order of the replies."""
-    seen = []
-    original = type(trainer)._generate_and_score_completions
-
-    def spy(self, inputs):
-        batch = original(self, inputs)
-        seen.append(batch["advantages"].tolist())
-        return batch
-
-    with patch.object(type(trainer), "_generate_and_score_completions", spy):
+    with patch.object(trainer.micro_batches, "deal", wraps=trainer.micro_batches.deal) as deal:
         trainer.train()
-    return seen[-1]
+    return deal.call_args.args[0]["advantages"].tolist()
+
+
+@contextmanager
+def steps_seen():
+    """Each `Step` of the runs within this, with its bonus filled in."""
+    steps, observe = [], Monitor.observe_step
+
+    def noting(monitor, step, *others):
+        steps.append(step)
+        observe(monitor, step, *others)
+
+    with patch.object(Monitor, "observe_step", noting):
+        yield steps
 
 
 def varied_reward(completion_ids, **columns):

@@ -1,6 +1,7 @@
 """GRPO's settings. The defaults are the paper's."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,8 +25,7 @@ else:
     TwinSetting = RuleSetting = str
 
 PAPER_PROMPTS_PER_STEP = 8
-BONUS_MODES = ("reward", "advantage")
-TEMPORAL_MODES = (*BONUS_MODES, "discount", "disagree")
+TEMPORAL_MODES = ("reward", "discount", "disagree")
 # TRL would find these wrong only at the first step.
 _KEYWORDS = {
     "scale_rewards": "group batch none",
@@ -58,36 +58,26 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         default=TEMPORAL_MU, metadata={"help": "The bonus is paid if ordered accuracy exceeds mu times the twin's."}
     )
     temporal_mode: RuleSetting = field(
-        default="reward",
-        metadata={"help": "reward (the paper's), advantage, discount, disagree, or module:function."},
+        default="reward", metadata={"help": "reward (the paper's), discount, disagree, or module:function."}
     )
     twin: TwinSetting = field(
-        default="shuffled", kw_only=True, metadata={"help": "shuffled (the paper's), reversed, or module:function."}
+        default="shuffled", metadata={"help": "shuffled (the paper's), reversed, or module:function."}
     )
     twins: str = field(
         default="always",
-        metadata={
-            "help": "always; when_needed: stop a twin once it cannot change an advantage; or deferred: start one only"
-            " after the ordered replies show that it can."
-        },
+        metadata={"help": "always, or deferred: sample a twin only once its story's replies show that it can matter."},
     )
     mode_choice: str = field(
         default="sampled",
-        kw_only=True,
         metadata={
             "help": "sampled (the paper's), or trained: start replies in every mode, and train the choice apart."
         },
     )
     token_price: float = field(
-        default=0.0002, kw_only=True, metadata={"help": "What a trained choice charges for a token, in reward."}
+        default=0.0002, metadata={"help": "What a trained choice charges for a token, in reward."}
     )
     choice_weight: float = field(
-        default=1.0, kw_only=True, metadata={"help": "The weight of a trained choice's loss, beside the replies'."}
-    )
-    sampling_rounds: int = field(
-        default=1,
-        kw_only=True,
-        metadata={"help": "Above 1, draw up to this many batches of questions to fill a step with unequal groups."},
+        default=1.0, metadata={"help": "The weight of a trained choice's loss, beside the replies'."}
     )
     share_prompt: bool = field(
         default=True, metadata={"help": "Read each prompt once per group. The update is the same."}
@@ -110,6 +100,8 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     num_train_epochs: float = _default("num_train_epochs", 1.0)
     lr_scheduler_type: str = _default("lr_scheduler_type", "constant_with_warmup")
     metric_for_best_model: str | None = _default("metric_for_best_model", "accuracy")
+    # With dropout, the policy that is scored is neither the one that sampled nor, at the start, the reference.
+    disable_dropout: bool = _default("disable_dropout", True)
     # TRL's sequence-level correction shrinks the gradients of long replies, which would favour the short modes.
     vllm_importance_sampling_mode: str = _default("vllm_importance_sampling_mode", "token_truncate")
 
@@ -117,21 +109,28 @@ class TimeHCConfig(RunConfig, GRPOConfig):
     def twin_function(self) -> Twin:
         return find_plug_in("twin", self.twin, TWINS)
 
+    @property
+    def reuses_replies(self) -> bool:
+        """Whether replies train after the weights that sampled them have changed. If not, no ratio differs from 1."""
+        return self.gradient_accumulation_steps % (self.steps_per_generation * self.num_iterations) != 0
+
     def stored_plug_ins(self) -> dict[str, Any]:
         names = {"twin": plug_in_name(self.twin), "temporal_mode": plug_in_name(self.temporal_mode)}
         return super().stored_plug_ins() | names
 
     def __post_init__(self) -> None:
         self.paradigm = get_paradigm(self.paradigm, "grpo").name
-        check_keywords(self, {"twins": "always when_needed deferred", "mode_choice": "sampled trained"})
+        check_keywords(self, {"twins": "always deferred", "mode_choice": "sampled trained"})
         self._check_plug_ins()
         self.check_ranges()
         if not self.temperature > 0:
             raise InputError(f"temperature is {self.temperature}; GRPO needs varied replies, so it must be above 0")
-        self._check_mode_choice()
         self._derive_batch()
         # Validation draws one greedy reply, so any batch size suits it.
         self.num_generations_eval: int = self.num_generations_eval or 1
+        # The table of completions holds the user's stories.
+        if self.log_completions_hub_repo and self.hub_private_repo is None:
+            self.hub_private_repo: bool | None = True
         super().__post_init__()
         check_keywords(self, _KEYWORDS)
         if self.use_vllm:
@@ -142,26 +141,8 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         for name, built_in in (("twin", TWINS), ("temporal_mode", dict.fromkeys(TEMPORAL_MODES))):
             find_plug_in(name, value := getattr(self, name), built_in)
             setattr(self, name, plug_in_name(value, built_in) if isinstance(value, str) else value)
-        other_rule = self.temporal_mode not in BONUS_MODES
-        if self.paradigm != "timehc" and (other_rule or self.twin != "shuffled"):
-            raise InputError(f"{self.paradigm} has no twins; twin and temporal_mode apply to the paradigm timehc")
-        if other_rule and self.twins != "always":
-            raise InputError(f"twins is {self.twins}, which knows only where reward and advantage need one; use always")
-
-    def _check_mode_choice(self) -> None:
-        if self.mode_choice != "trained":
-            return
-        modes = len(self.prompter.paradigm.modes)
-        limited = (self.top_k or 0) > 0 or self.top_p < 1 or self.min_p
-        obstacles = {
-            f"{self.paradigm} has one mode; use hc or timehc": modes < 2,
-            f"two replies in each mode need num_generations of {2 * modes} or more": self.num_generations < 2 * modes,
-            "sampling_rounds would drop the groups that show where thinking is not needed": self.sampling_rounds > 1,
-            "vLLM cannot correct a forced token under top_k, top_p or min_p": self.use_vllm and limited,
-        }
-        for obstacle, present in obstacles.items():
-            if present:
-                raise InputError(f"mode_choice is trained, but {obstacle}")
+        if self.paradigm == "timehc" and self.temporal_mode != "reward" and self.twins == "deferred":
+            raise InputError("twins is deferred, which knows only where temporal_mode reward needs one; use always")
 
     def _derive_batch(self) -> None:
         processes, group = launched_processes(), self.num_generations
@@ -202,3 +183,14 @@ class TimeHCConfig(RunConfig, GRPOConfig):
                 f"vllm_max_model_length is {self.vllm_max_model_length}, "
                 f"but max_prompt_length + max_completion_length is {needed}"
             )
+
+
+def refuse_removed_settings(settings: Mapping[str, Any]) -> None:
+    """For the settings of a stored run that is to be resumed."""
+    rounds, rule = settings.get("sampling_rounds", 1), settings.get("temporal_mode")
+    if rounds > 1 or (rule == "advantage" and settings.get("paradigm") == "timehc"):
+        used = f"sampling_rounds {rounds}" if rounds > 1 else "temporal_mode advantage"
+        raise InputError(
+            f"the run used {used}, which has been removed, so it cannot be resumed. To train on from its weights, "
+            "start a new run with its checkpoint as model_name_or_path"
+        )

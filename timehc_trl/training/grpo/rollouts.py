@@ -1,150 +1,131 @@
 """Replies from the policy, judged: those that are trained on, their twins', and validation's."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from copy import deepcopy
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import count, product
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import torch
+from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from timehc_trl.replacing import replacing
-from timehc_trl.sampling.chat_codec import Prompt
-from timehc_trl.sampling.checkpoint import generation_config
-from timehc_trl.sampling.sampler import Request
-from timehc_trl.sampling.shared_prompt.decoding import Watcher
+from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
+from timehc_trl.sampling.sampler import Completion, Request
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import Judgement, judge
-from timehc_trl.training.grpo.twin_stops import TwinStops
-from timehc_trl.training.grpo.vllm_engine import aborting
+from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.grpo.engine import Engine, Generated, Stops
 
 _T = TypeVar("_T")
+_Rows = TypeVar("_Rows", list, torch.Tensor)  # type: ignore[type-arg]
 
-Openings = Sequence[list[int]]
-"""For each reply of a group, the tokens that it is started with. Empty if the policy starts them."""
+Groups = list[list[Judgement]]
+"""By example and reply, from all processes."""
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """One reply, with what TRL's loss is built from."""
+    """One reply, with the tokens that its loss is computed on."""
 
+    example: Example
     prompt_ids: list[int]
-    reply_ids: list[int]
-    log_probs: list[float | None] | None
-    """vLLM's, for the importance correction."""
-    candidates: list[list[int]] | None
-    """The tokens that vLLM drew each one from, if it was limited to some."""
-    forced: int
-    """How many of the reply's first tokens were written for it, to start it in a mode."""
+    completion: Generated
+    forced_tokens: int
+    """How many of the reply's first tokens were written for the policy."""
     judgement: Judgement
 
 
 class RolloutSampler:
-    """Draws on a trainer's own engine and weights. Every process must make the same calls, and gets all replies."""
+    """Every process must make the same calls. Each generates its share of the replies, and gets all judgements."""
 
-    def __init__(self, trainer: Any) -> None:
-        self._trainer = trainer
-
-    def with_twins(
-        self, examples: Sequence[Example], twins: Sequence[Example | None], size: int, openings: Openings = ()
-    ) -> tuple[list[list[Rollout]], list[list[Judgement]]]:
-        """A group for each example and, from the same call, one for each twin. That is empty where a twin is None,
-        and lacks the replies that `when_needed` stopped.
-        """
-        rows = self.own(_rows(examples, size, openings))
-        twin_rows = [row for row in self.own(_rows(twins, size, openings)) if row[0]]
-        groups = self.own([at for at in range(len(examples)) for _ in range(size)])
-        places = [(at, False) for at in groups] + [(at, True) for at in groups if twins[at]]
-        args = self._trainer.args
-        stops = TwinStops(args, self._trainer.reward_funcs, examples, places) if args.twins == "when_needed" else None
-        own = self._generate([*rows, *twin_rows], 1 if openings else size, stops if twin_rows else None)
-        twin_groups: list[list[Judgement]] = [[] for _ in twins]
-        for at, reply in gather_object([(places[row][0], own[row].judgement) for row in own if row >= len(rows)]):
-            twin_groups[at].append(reply)
-        return in_groups(gather_object([own[row] for row in range(len(rows))]), size), twin_groups
-
-    def groups(self, examples: Sequence[Example], size: int, openings: Openings = ()) -> list[list[Judgement]]:
-        """Replies that are not trained on."""
-        if not examples:
-            return []
-        # Equal shares, so that no process sits out a call that the others wait in.
-        processes = self._trainer.accelerator.num_processes
-        total = next(total for total in count(len(examples)) if total * size % processes == 0)
-        shortest = min(zip(examples, self._prompts(examples), strict=True), key=lambda pair: len(pair[1].ids))[0]
-        rows = _rows([*examples, *[shortest] * (total - len(examples))], size, openings)
-        own = self._generate(self.own(rows), 1 if openings else size)
-        return in_groups(gather_object([each.judgement for each in own.values()]), size)[: len(examples)]
-
-    def greedy(self) -> AbstractContextManager[None]:
-        if self._trainer.use_vllm:
-            # Not a temperature of zero, under which vLLM returns no candidate sets, and TRL may expect them.
-            engine = self._trainer.vllm_generation
-            return replacing(engine, generation_kwargs=engine.generation_kwargs | {"top_k": 1})
-        config = deepcopy(self._trainer.generation_config)
-        config.update(do_sample=False, temperature=1.0, top_p=1.0, top_k=50, min_p=None)
-        return replacing(self._trainer, generation_config=config)
-
-    def own(self, rows: Any) -> Any:
-        """This process's share of a list or a tensor."""
-        accelerator = self._trainer.accelerator
-        share = len(rows) // accelerator.num_processes
-        return rows[accelerator.process_index * share :][:share]
-
-    def _generate(
-        self, rows: Sequence[tuple[Any, list[int]]], equal_rows: int, stops: TwinStops | None = None
-    ) -> dict[int, Rollout]:
-        """By row, without any that were stopped. A vLLM server is sent one of each `equal_rows` prompts."""
-        trainer, prompts = self._trainer, self._prompts([example for example, _ in rows])
-        started = [[*prompt.ids, *opening] for prompt, (_, opening) in zip(prompts, rows, strict=True)]
-
-        def unwanted(ended: Mapping[int, list[int]]) -> set[int]:
-            judged = {row: self._rollout(*rows[row], prompts[row], ids).judgement for row, ids in ended.items()}
-            return stops(judged) if stops else set()
-
-        with generation_config(trainer.model), self._engine(unwanted if stops else None):
-            outputs = [
-                each or [None] * len(rows) for each in trainer._generate_single_turn(started, None, {}, equal_rows)
-            ]
-        return {
-            row: self._rollout(*rows[row], *made)
-            for row, made in enumerate(zip(prompts, *outputs, strict=True))
-            if not (stops and row in stops.stopped)
-        }
-
-    def _engine(self, watcher: Watcher | None) -> AbstractContextManager[None]:
-        """Where rows cannot be stopped, they run to their end."""
-        if self._trainer.use_vllm:
-            return aborting(self._trainer.vllm_generation, watcher)
-        return self._trainer.shared_prompt.decoding(watcher)
-
-    def _rollout(
+    def __init__(
         self,
-        example: Example,
-        opening: list[int],
-        prompt: Prompt,
-        ids: list[int],
-        log_probs: list[float | None] | None = None,
-        candidates: list[list[int]] | None = None,
-    ) -> Rollout:
-        plan, limit = self._trainer.plan, self._trainer.args.max_completion_length
-        if opening:
-            ids, log_probs = [*opening, *ids][:limit], log_probs and [*[None] * len(opening), *log_probs][:limit]
-        reply, paradigm = plan.codec.decode(prompt, ids), plan.prompter.paradigm
-        judgement = judge(reply.text, example.answer, example.choices, paradigm, reply.tokens, reply.finish_reason)
-        return Rollout(list(prompt.ids), ids, log_probs, candidates, len(opening), judgement)
+        engine: Engine,
+        codec: ChatCodec,
+        args: TimeHCConfig,
+        accelerator: Accelerator,
+        openings: Sequence[list[int]],
+    ) -> None:
+        """`openings` has, for each reply of a group, the tokens that it is started with. The paper has none."""
+        self.engine, self._codec, self._accelerator, self._openings = engine, codec, accelerator, openings
+        self._prompter, self._limit, self._stops = args.prompter, args.max_completion_length, Stops.of(args)
 
-    def _prompts(self, rows: Sequence[Example]) -> list[Prompt]:
+    def sample(self, examples: Sequence[Example]) -> tuple[list[Rollout], Groups]:
+        """This process's rollouts, and a group of replies for each example."""
+        return self._in_equal_shares(examples, self._openings, greedy=False)
+
+    def sample_with_twins(
+        self, examples: Sequence[Example], twins: Sequence[Example | None]
+    ) -> tuple[list[Rollout], Groups, Groups]:
+        """As `sample`, and from the same call a group for each twin, which is empty where the twin is None."""
+        rows = self.local_slice(list(product(examples, self._openings)))
+        twin_rows = self.local_slice(list(product(twins, self._openings)))
+        generated = self._generate([*rows, *((twin, opening) for twin, opening in twin_rows if twin)], greedy=False)
+        rollouts, size = generated[: len(rows)], len(self._openings)
+        twin_groups = iter(_gather_groups(generated[len(rows) :], size))
+        return rollouts, _gather_groups(rollouts, size), [next(twin_groups) if twin else [] for twin in twins]
+
+    def answer_greedily(self, examples: Sequence[Example]) -> tuple[list[Rollout], list[Judgement]]:
+        """One reply for each example, decoded and judged as `timehc eval` does."""
+        rollouts, groups = self._in_equal_shares(examples, [[]], greedy=True)
+        return rollouts, [reply for (reply,) in groups]
+
+    def local_slice(self, rows: _Rows) -> _Rows:
+        share = len(rows) // self._accelerator.num_processes
+        return rows[self._accelerator.process_index * share :][:share]
+
+    def _in_equal_shares(
+        self, examples: Sequence[Example], openings: Sequence[list[int]], greedy: bool
+    ) -> tuple[list[Rollout], Groups]:
+        """The shortest example fills up the last rows, so that no process sits out a call that the others wait in."""
+        size, processes = len(openings), self._accelerator.num_processes
+        missing = next(extra for extra in count() if (len(examples) + extra) * size % processes == 0)
+        filler = [min(examples, key=lambda example: sum(map(len, example.story)))] * missing
+        rollouts = self._generate(self.local_slice(list(product([*examples, *filler], openings))), greedy)
+        return rollouts, _gather_groups(rollouts, size)[: len(examples)]
+
+    def _generate(self, rows: Sequence[tuple[Example, list[int]]], greedy: bool) -> list[Rollout]:
+        prompts = self._encode([example for example, _ in rows])
+        started = [[*prompt.ids, *opening] for prompt, (_, opening) in zip(prompts, rows, strict=True)]
+        equal_prompts = 1 if greedy or any(self._openings) else len(self._openings)
+        generated = self.engine.generate(started, equal_prompts, greedy)
+        rollouts = []
+        for (example, opening), prompt, rest in zip(rows, prompts, generated, strict=True):
+            completion = self._after(opening, rest)
+            reply = self._codec.decode(prompt, completion.ids)
+            judgement = self.judge(example, reply if greedy else self._up_to_stop(prompt, reply), greedy)
+            rollouts.append(Rollout(example, list(prompt.ids), completion, len(opening), judgement))
+        return rollouts
+
+    def judge(self, example: Example, reply: Completion, tags_optional: bool) -> Judgement:
+        label, choices, paradigm = example.answer, example.choices, self._prompter.paradigm
+        return judge(
+            reply.text, label, choices, paradigm, reply.tokens, reply.finish_reason, tags_optional=tags_optional
+        )
+
+    def _encode(self, examples: Sequence[Example]) -> list[Prompt]:
         """An example that is repeated, as for a group, is encoded once."""
-        plan = self._trainer.plan
-        distinct = {id(row): Request.about(row, plan.prompter) for row in rows}
-        prompts = dict(zip(distinct, plan.codec.prompts(list(distinct.values())), strict=True))
-        return [prompts[id(row)] for row in rows]
+        requests = {id(example): Request.about(example, self._prompter) for example in examples}
+        prompts = dict(zip(requests, self._codec.prompts(list(requests.values())), strict=True))
+        return [prompts[id(example)] for example in examples]
 
+    def _after(self, opening: list[int], rest: Generated) -> Generated:
+        """The whole reply. Its opening counts towards the limit, and was drawn with a probability of 1."""
+        if not opening:
+            return rest
+        log_probs = None if rest.log_probs is None else [*[0.0] * len(opening), *rest.log_probs][: self._limit]
+        return Generated([*opening, *rest.ids][: self._limit], log_probs)
 
-def _rows(examples: Sequence[_T], size: int, openings: Openings) -> list[tuple[_T, list[int]]]:
-    return list(product(examples, openings or [[]] * size))
+    def _up_to_stop(self, prompt: Prompt, reply: Completion) -> Completion:
+        """A stop string ends a reply and belongs to it, since it is usually the answer's closing tag."""
+        found = [(reply.text.find(stop, len(prompt.reply_start)), len(stop)) for stop in self._stops.strings]
+        ends = [start + length for start, length in found if start >= 0]
+        return replace(reply, text=reply.text[: min(ends)], finish_reason="stop") if ends else reply
 
 
 def in_groups(rows: Sequence[_T], size: int) -> list[list[_T]]:
     return [list(rows[start : start + size]) for start in range(0, len(rows), size)]
+
+
+def _gather_groups(rollouts: Sequence[Rollout], size: int) -> Groups:
+    return in_groups(gather_object([rollout.judgement for rollout in rollouts]), size)

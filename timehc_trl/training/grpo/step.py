@@ -19,14 +19,14 @@ class Step:
     """Each reward function's values by group and reply, before their weights. The temporal bonus is still zero."""
     twins: list[Example | None]
     twin_replies: list[list[Judgement]]
-    """Empty for a group that has no twin. Unless `twins` is always, replies that could not matter may be missing."""
-    started_in: Sequence[str] = ()
+    """Empty for a group that has no twin, and under `twins: deferred` for one whose twin could not matter."""
+    forced_modes: Sequence[str] = ()
     """For each reply of a group, the mode that it was started in. Empty if the policy chose."""
 
-    def places_by_start(self) -> list[list[int]]:
+    def comparable_places(self) -> list[list[int]]:
         """The places in a group of the replies that were started alike, and so may be compared."""
-        starts = self.started_in or [""] * len(self.replies[0])
-        return [[at for at, start in enumerate(starts) if start == each] for each in dict.fromkeys(starts)]
+        modes = self.forced_modes or [""] * len(self.replies[0])
+        return [[place for place, mode in enumerate(modes) if mode == wanted] for wanted in dict.fromkeys(modes)]
 
     @property
     def correct(self) -> torch.Tensor:

@@ -8,7 +8,8 @@ from trl import GRPOConfig, GRPOTrainer
 from tests.training.scripting import config, story
 from timehc_trl import Step, group_advantages
 from timehc_trl.task.judging import judge
-from timehc_trl.training.grpo.advantages import advantages
+from timehc_trl.training.grpo.advantages import has_no_signal
+from timehc_trl.training.grpo.options.temporal_rules import advantage_rule
 
 GROUPS, SIZE = 12, 4
 REPLY = judge("<answer>box</answer>", "box")
@@ -60,4 +61,23 @@ def one_group(answers, twin_answers):
 )
 def test_worked_groups_under_the_rules_without_a_bonus(tmp_path, rule, answers, twin_answers, expected):
     step = one_group(answers.split(), twin_answers.split())
-    assert advantages(step, config(tmp_path, temporal_mode=rule))[0].tolist() == pytest.approx(expected, abs=1e-3)
+    args = config(tmp_path, temporal_mode=rule)
+    assert advantage_rule(args)(step, args)[0].tolist() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("weights", "aggregation", "has_signal"),
+    [
+        ([1, 0, 0], "sum_then_normalize", False),
+        ([1, 0, 0], "normalize_then_sum", False),
+        ([1, 1, 1], "sum_then_normalize", False),
+        ([1, 1, 0], "sum_then_normalize", True),
+    ],
+)
+def test_only_what_the_weights_leave_counts_as_a_signal(tmp_path, weights, aggregation, has_signal):
+    varying = torch.tensor([[0.0, 1.0] * 4])
+    rewards = {"constant": torch.full((1, 8), 3.4), "varying": varying, "opposite": -varying}
+    step = Step([story("Ann")], [[REPLY] * 8], rewards, [None], [[]])
+    args = config(tmp_path, reward_weights=weights, multi_objective_aggregation=aggregation)
+    assert has_no_signal(step, args).tolist() == [not has_signal]
+    assert group_advantages(step, args).any() == has_signal

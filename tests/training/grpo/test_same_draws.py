@@ -8,10 +8,9 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 from tests.sampling.lively import save_lively_model
 from tests.tiny import CHATML_TEMPLATE, save_tiny_model, tiny_tokenizer
 from tests.training.scripting import config, story
-from timehc_trl import TimeHCTrainer, evaluate_model
+from timehc_trl import TimeHCSFTTrainer, TimeHCTrainer, evaluate_model
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
-from timehc_trl.training.runs.checkpoints import DurableTrainer
 
 EXAMPLES = [story(name) for name in ("Ann", "Bo", "Cyprian")]
 
@@ -48,7 +47,7 @@ def test_the_templates_switches_reach_every_stage_and_the_evaluation(tmp_path, m
     template = "{% if enable_thinking is false %}HUSH{% endif %}" + CHATML_TEMPLATE
     model, run, prompts = save_tiny_model(tmp_path / "model", chat_template=template), str(tmp_path / "run"), []
     write_examples(EXAMPLES, tmp_path / "data.jsonl")
-    train = DurableTrainer.train
+    train = TimeHCTrainer.train  # The one that both trainers inherit.
 
     def watched(self):
         def note(_module, ids):
@@ -58,7 +57,8 @@ def test_the_templates_switches_reach_every_stage_and_the_evaluation(tmp_path, m
         hook = self.model.get_input_embeddings().register_forward_pre_hook(note)
         return train(self)
 
-    monkeypatch.setattr(DurableTrainer, "train", watched)
+    for trainer_class in (TimeHCTrainer, TimeHCSFTTrainer):
+        monkeypatch.setattr(trainer_class, "train", watched)
     flags += " --prompts_per_step 1 --max_completion_length 2" * (trainer == "grpo") + " --max_steps 1 --use_cpu"
     places = ["--model_name_or_path", model, "--dataset_name", str(tmp_path / "data.jsonl"), "--output_dir", run]
     main(["train", trainer, *places, *flags.split(), "--chat_template_kwargs", '{"enable_thinking": false}'])

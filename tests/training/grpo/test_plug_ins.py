@@ -54,20 +54,40 @@ def test_a_rules_advantages_are_what_trains(tiny_model, tmp_path, rule):
         ({"twin": f"{OWN}:TIMELINE"}, "a function"),
         ({"twin": f"{OWN}:gives_text"}, "must return an Example"),
         ({"twin": f"{OWN}:raises"}, "raises failed: KeyError"),
-        ({"temporal_mode": f"{OWN}:gives_text"}, "must return a tensor"),
-        ({"temporal_mode": f"{OWN}:forgets_missing_twins"}, "NaN without a twin"),
-        ({"temporal_mode": f"{OWN}:discount", "twins": "when_needed"}, "use always"),
-        ({"twin": "reversed", "paradigm": "hc"}, "hc has no twins"),
+        ({"temporal_mode": lambda step: None}, "must take \\(step, args\\)"),
+        ({"temporal_mode": f"{OWN}:discount", "twins": "deferred"}, "use always"),
         ({"modes": ["intuitive", f"{OWN}:discount"]}, "a Mode"),
         ({"modes": ["intuitive"]}, "two to six"),
         ({"modes": MODES, "paradigm": "system2"}, "no choice of modes"),
     ],
-    ids=str,
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_faulty_plug_in_is_named_before_the_weights_are_read(tiny_model, tmp_path, settings, cause):
     model = shutil.copytree(tiny_model, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
     with pytest.raises(InputError, match=cause):
         trainer_for(model, tmp_path / "run", [ANN, story("Bo", kind="situation")], **settings)
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"), [("gives_text", "must return a tensor"), ("forgets_missing_twins", "NaN without a twin")]
+)
+def test_a_rule_that_returns_no_advantages_stops_the_run_before_any_update(tiny_model, tmp_path, rule, cause):
+    trainer = trainer_for(tiny_model, tmp_path, [story("Bo", kind="situation")], temporal_mode=f"{OWN}:{rule}")
+    with pytest.raises(InputError, match=cause):
+        trainer.train()
+    assert trainer.state.global_step == 0
+
+
+def test_a_rule_is_called_once_a_step_and_only_on_real_replies(tiny_model, tmp_path):
+    seen = []
+
+    def keeps_state(step, args):
+        seen.append([reply.reply for reply in step.replies[0]])
+        return own_ideas.discount(step, args)
+
+    with Script([(ANN, group(3), group(6))]).playing():
+        trainer_for(tiny_model, tmp_path, temporal_mode=keeps_state, max_steps=2).train()
+    assert seen == [group(3)] * 2
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +152,7 @@ def test_the_warm_up_teaches_a_users_mode(tiny_model, tmp_path):
 
 
 def test_a_stored_prompt_with_a_users_mode_opens():
-    prompter = Prompter.load(Path(__file__).parents[1] / "stored/prompt_v2/timehc_prompt.json")
+    prompter = Prompter.load(Path(__file__).parents[2] / "stored/prompt_v2/timehc_prompt.json")
     assert prompter.paradigm.reply_modes[1] == own_ideas.TIMELINE
 
 

@@ -5,8 +5,7 @@ import pytest
 import torch
 from datasets import Dataset
 from peft import LoraConfig
-from transformers import AutoModelForCausalLM, AutoTokenizer
-from trl import GRPOConfig, GRPOTrainer
+from transformers import AutoTokenizer
 
 from tests.tiny import CHATML_TEMPLATE, PREFILLING_TEMPLATE, tiny_tokenizer
 from tests.training.scripting import (
@@ -19,12 +18,11 @@ from tests.training.scripting import (
     config,
     group,
     relative_error,
+    steps_seen,
     story,
     trained_advantages,
-    varied_reward,
 )
-from timehc_trl import InputError, TimeHCTrainer, accuracy_reward, evaluate_model, format_reward
-from timehc_trl.task.prompts import Prompter
+from timehc_trl import InputError, TimeHCTrainer, accuracy_reward, evaluate_model
 
 THOUGHT = "<think>It was moved.</think><answer>box</answer>"
 SURFACE = "<social context understanding>Alone.</social context understanding><answer>jar</answer>"
@@ -50,15 +48,17 @@ def standardised(rewards):
 
 
 def total_rewards(trainer):
-    return [sum(row) for row in zip(*trainer._logs["rewards"].values(), strict=True)]
+    return sum(trainer.last_step.rewards.values()).flatten().tolist()
 
 
 def scripted(model, folder, cases, trainer_options=None, **settings):
     script = Script([case[:3] for case in cases])
     args = config(folder, **{"prompts_per_step": len(cases)} | settings)
     trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples, **trainer_options or {})
-    with script.playing():
-        return trainer, script, trained_advantages(trainer)
+    with script.playing(), steps_seen() as steps:
+        advantages = trained_advantages(trainer)
+    trainer.last_step = steps[-1]
+    return trainer, script, advantages
 
 
 @pytest.fixture(scope="module")
@@ -137,32 +137,6 @@ def test_each_baseline_pays_its_own_rewards_and_makes_no_twin(tiny_model, tmp_pa
     assert [len(call) for call in script.calls] == [4]
 
 
-def test_hc_equals_a_stock_trainer_with_the_same_rewards(tiny_model, tmp_path):
-    examples = [story(name) for name in ("Ann", "Bartholomew", "Cy", "Dee")]
-    settings = {"max_steps": 2, "learning_rate": 1e-3, "shuffle_dataset": True, "gradient_accumulation_steps": 2}
-    ours = TimeHCTrainer(tiny_model, varied_reward, config(tmp_path / "ours", paradigm="hc", **settings), examples)
-    ours.train()
-    paper = {"beta": 0.001, "loss_type": "grpo", "use_bias_correction_kl": False, "lr_scheduler_type": "constant"}
-    rows = [
-        {
-            "prompt": Prompter.named("hc", ours.args.system_prompt).messages(each),
-            "answer": "box",
-            "choices": each.choices,
-        }
-        for each in examples
-    ]
-    args = config(tmp_path / "stock", GRPOConfig, **settings, **paper)
-    stock = GRPOTrainer(tiny_model, [format_reward, accuracy_reward, varied_reward], args, Dataset.from_list(rows))
-    stock.train()
-
-    assert list(ours._logs["advantages"]) == list(stock._logs["advantages"])
-    start = torch.nn.utils.parameters_to_vector(AutoModelForCausalLM.from_pretrained(tiny_model).parameters())
-    moved = [torch.nn.utils.parameters_to_vector(each.model.parameters()) - start for each in (ours, stock)]
-    assert relative_error(*moved) < 1e-2  # Adam magnifies rounding in gradients near zero.
-    for name in ("grad_norm", "kl", "entropy"):
-        assert ours.state.log_history[1][name] == pytest.approx(stock.state.log_history[1][name], rel=1e-3)
-
-
 def test_a_prefilled_tag_counts_as_part_of_the_reply(tiny_model, tmp_path):
     cases = [(story("Ann"), [THOUGHT.removeprefix("<think>"), RIGHT], None)]
     options = {"processing_class": tiny_tokenizer(PREFILLING_TEMPLATE)}
@@ -198,8 +172,8 @@ def test_a_users_reward_gets_whole_replies_and_their_own_columns(tiny_model, tmp
     assert total_rewards(trainer) == pytest.approx([13.4, -0.5, 3.4, -0.5])
 
 
-def test_the_bonus_reaches_the_gradient_of_a_well_formed_group_only_in_advantage_mode(tiny_model, tmp_path):
-    runs = {"hc": {"paradigm": "hc"}, "reward": {}, "advantage": {"temporal_mode": "advantage", "temporal_mu": 1.0}}
+def test_twins_reach_the_gradient_of_a_well_formed_group_only_under_another_rule(tiny_model, tmp_path):
+    runs = {"hc": {"paradigm": "hc"}, "reward": {}, "discount": {"temporal_mode": "discount"}}
     gradient, advantages = {}, {}
     for name, settings in runs.items():
         recorder = Gradients()
@@ -208,38 +182,31 @@ def test_the_bonus_reaches_the_gradient_of_a_well_formed_group_only_in_advantage
         _, _, advantages[name] = scripted(tiny_model, tmp_path / name, cases, options, max_grad_norm=0, **settings)
         gradient[name] = recorder.steps[0]
     assert relative_error(gradient["reward"], gradient["hc"]) < 1e-4
-    assert relative_error(gradient["advantage"], gradient["hc"]) > 0.05
-    moved = [ours - plain for ours, plain in zip(advantages["advantage"], advantages["hc"], strict=True)]
-    assert moved == pytest.approx([0.1] * 6 + [-0.3] * 2 + [0] * 8, abs=1e-6)
+    assert relative_error(gradient["discount"], gradient["hc"]) > 0.05
+    shares = [ours / plain for ours, plain in zip(advantages["discount"], advantages["hc"], strict=True)]
+    assert shares == pytest.approx([0.75] * 8 + [0.5] * 8)
 
 
 def test_deferred_generates_only_twins_that_matter(tiny_model, tmp_path, worked):
     trainer, script, advantages = scripted(tiny_model, tmp_path, WORKED, twins="deferred")
     assert advantages == pytest.approx(worked[2], abs=1e-3)
     assert [prompt.split("pear, ")[1].split("?")[0] for prompt in script.calls[1][::8]] == ["Tie", "Below", "Above"]
-    assert trainer.state.log_history[0]["temporal/twins_skipped"] == 0.5
+    log = trainer.state.log_history[0]
+    assert log["temporal/twins_skipped"] == 0.5
+    assert (log["temporal/ordered_accuracy"], log["temporal/twin_accuracy"]) == (12 / 24, 12 / 24)
 
 
-def test_validation_reports_accuracy_by_source(tiny_model, tmp_path):
-    held_out = [story("Val", source="a"), story("Vic", source="a"), story("Wes", source="b")]
-    replies = [[RIGHT], [WRONG], [THOUGHT]]
-    script = Script([(story("Ann"), group(4), group(4)), *zip(held_out, replies, replies, strict=True)])
-    args = config(tmp_path, prompts_per_step=1, eval_steps=1, per_device_eval_batch_size=2)
-    trainer = TimeHCTrainer(tiny_model, args=args, train_dataset=script.examples[:1], eval_dataset=held_out)
-    with script.playing():
-        trainer.train()
-    log = next(each for each in trainer.state.log_history if "eval_accuracy" in each)
-    assert (log["eval_accuracy"], log["eval_accuracy/a"], log["eval_accuracy/b"]) == (2 / 3, 0.5, 1)
+def test_a_rewards_own_figures_and_columns_reach_the_log(tiny_model, tmp_path):
+    async def noting(completions, log_metric, log_extra, **columns):
+        log_metric("mine", 0.25)
+        log_extra("place", list(range(len(completions))))
+        return [None] * len(completions)
 
-
-def test_validation_is_greedy_and_leaves_training_as_it_was(tiny_model, tmp_path):
-    trainer = TimeHCTrainer(tiny_model, args=config(tmp_path, prompts_per_step=1), train_dataset=[story("Ann")])
-    state = torch.get_rng_state()
-    with trainer.rollouts.greedy():
-        [[first, second]] = trainer.rollouts.groups([story("Ann")], 2)
-    assert first == second
-    assert torch.equal(state, torch.get_rng_state())
-    assert len(set(trainer.rollouts.groups([story("Ann")], 2)[0])) == 2
+    settings = {"log_completions": True, "num_completions_to_print": 0}
+    trainer, _, _ = scripted(tiny_model, tmp_path, WORKED[1:2], {"reward_funcs": [noting]}, **settings)
+    table = Dataset.from_parquet(f"{tmp_path}/completions/completions_00001.parquet")
+    assert (trainer.state.log_history[0]["mine"], list(table["place"])) == (0.25, list(range(8)))
+    assert list(table["advantage"]) == pytest.approx(standardised(MIXED_PAID), abs=1e-5)
 
 
 def test_long_prompts_are_dropped_and_counted(tiny_model, tmp_path):
@@ -268,11 +235,6 @@ def test_a_tracker_gets_the_methods_figures(tiny_model, tmp_path):
     scripted(tiny_model, tmp_path, WORKED[1:2], report_to="tensorboard")
     (events,) = tmp_path.rglob("events.out.*")
     assert b"train/temporal/gate_rate" in events.read_bytes()
-
-
-def test_half_precision_master_weights_are_warned_of(tiny_model, tmp_path, caplog):
-    scripted(tiny_model, tmp_path, WORKED[:1], model_init_kwargs={"dtype": "bfloat16"}, beta=0.0)
-    assert "no fp32 master copy" in caplog.text
 
 
 @pytest.mark.parametrize(

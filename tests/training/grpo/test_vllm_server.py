@@ -1,10 +1,8 @@
 """Server mode cannot sync weights without CUDA. This runs TRL's own dealing of rows, with a client that echoes."""
 
-from types import SimpleNamespace
-
 from trl.generation.vllm_generation import VLLMGeneration
 
-from tests.training.scripting import RIGHT, WRONG, config, story
+from tests.training.scripting import RIGHT, WRONG, config, steps_seen, story
 from timehc_trl import TimeHCTrainer
 
 # Over two processes, the middle group straddles them, and the second has no twin of its own but that one's half.
@@ -32,14 +30,16 @@ def served_step(model, folder, **settings):
     trainer = TimeHCTrainer(model, args=args, train_dataset=EXAMPLES)
     client = EchoClient(trainer.processing_class)
     sampling = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_completion_length")
-    engine = SimpleNamespace(mode="server", accelerator=trainer.accelerator, vllm_client=client, logprobs=0)
-    vars(engine).update({name: getattr(args, name) for name in sampling})
-    vars(engine).update(structured_outputs_regex=None, generation_kwargs={}, return_sampling_mask=False)
-    engine.generate = lambda **options: VLLMGeneration.generate(engine, **options)
+    generation = object.__new__(VLLMGeneration)
+    vars(generation).update({name: getattr(args, name) for name in sampling}, sync_weights=lambda: None)
+    vars(generation).update(mode="server", accelerator=trainer.accelerator, vllm_client=client, logprobs=0)
+    vars(generation).update(structured_outputs_regex=None, return_sampling_mask=False)
     args.use_vllm = trainer.use_vllm = True
-    trainer.vllm_mode, trainer.vllm_generation, trainer._last_loaded_step = "server", engine, 0
-    trainer.train()
-    return client.requests, [round(each, 3) for each in trainer._logs["rewards"]["temporal_reward"]]
+    args.vllm_mode, trainer.vllm_generation = "server", generation
+    trainer._assemble()
+    with steps_seen() as steps:
+        trainer.train()
+    return client.requests, [round(bonus, 3) for bonus in steps[0].rewards["temporal_reward"].flatten().tolist()]
 
 
 EXPECTED = ([[4, "Ann", "Bo", "Cy"], [4, "Ann", "Bo"]], [0.4] * 4 + [0] * 8)
