@@ -125,7 +125,13 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         self.check_ranges()
         if not self.temperature > 0:
             raise InputError(f"temperature is {self.temperature}; GRPO needs varied replies, so it must be above 0")
-        self._derive_batch()
+        self.prompts_per_step, self.per_device_train_batch_size, self.gradient_accumulation_steps = derive_batch(
+            self.prompts_per_step,
+            self.num_generations,
+            self.per_device_train_batch_size,
+            self.gradient_accumulation_steps,
+            launched_processes(),
+        )
         # Validation draws one greedy reply, so any batch size suits it.
         self.num_generations_eval: int = self.num_generations_eval or 1
         # The table of completions holds the user's stories.
@@ -144,36 +150,6 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         if self.paradigm == "timehc" and self.temporal_mode != "reward" and self.twins == "deferred":
             raise InputError("twins is deferred, which knows only where temporal_mode reward needs one; use always")
 
-    def _derive_batch(self) -> None:
-        processes, group = launched_processes(), self.num_generations
-        batch, accumulation = self.per_device_train_batch_size, self.gradient_accumulation_steps
-        if self.prompts_per_step is None and accumulation is not None:
-            replies = (batch or group) * accumulation * processes
-            if replies % group:
-                raise InputError(f"a step of {replies} replies is no whole number of groups of {group}")
-            self.prompts_per_step = replies // group
-        self.prompts_per_step = self.prompts_per_step or PAPER_PROMPTS_PER_STEP
-        replies = self.prompts_per_step * group
-        step = f"prompts_per_step {self.prompts_per_step} × num_generations {group} = {replies} replies a step"
-        if replies % processes:
-            multiple = math.lcm(processes, group) // group
-            raise InputError(f"{step}, which {processes} processes cannot share; use a multiple of {multiple} prompts")
-        share = replies // processes
-        sizes = [size for size in range(1, share + 1) if share % size == 0]
-        if batch is None:
-            batch = max(1, share // accumulation) if accumulation else max(size for size in sizes if size <= group)
-        if batch not in sizes:
-            raise InputError(
-                f"{step}, {share} for each process, which per_device_train_batch_size {batch} does not divide; "
-                f"it can be {', '.join(map(str, sizes))}"
-            )
-        if accumulation not in (None, share // batch):
-            raise InputError(
-                f"{step}, which makes gradient_accumulation_steps {share // batch}, not {accumulation}; "
-                "leave it out, and it is derived"
-            )
-        self.per_device_train_batch_size, self.gradient_accumulation_steps = batch, share // batch
-
     def _size_vllm(self) -> None:
         """Left alone, vLLM reserves the model's whole context: a million tokens for the paper's backbone."""
         needed = self.max_prompt_length + self.max_completion_length
@@ -183,6 +159,39 @@ class TimeHCConfig(RunConfig, GRPOConfig):
                 f"vllm_max_model_length is {self.vllm_max_model_length}, "
                 f"but max_prompt_length + max_completion_length is {needed}"
             )
+
+
+def derive_batch(
+    prompts_per_step: int | None, num_generations: int, per_device: int | None, accumulation: int | None, processes: int
+) -> tuple[int, int, int]:
+    """The prompts of a step, the replies in a pass and the passes in a step, from those of them that were given."""
+    if prompts_per_step is None and accumulation is not None:
+        replies = (per_device or num_generations) * accumulation * processes
+        if replies % num_generations:
+            raise InputError(f"a step of {replies} replies is no whole number of groups of {num_generations}")
+        prompts_per_step = replies // num_generations
+    prompts_per_step = prompts_per_step or PAPER_PROMPTS_PER_STEP
+    replies = prompts_per_step * num_generations
+    step = f"prompts_per_step {prompts_per_step} × num_generations {num_generations} = {replies} replies a step"
+    if replies % processes:
+        multiple = math.lcm(processes, num_generations) // num_generations
+        raise InputError(f"{step}, which {processes} processes cannot share; use a multiple of {multiple} prompts")
+    share = replies // processes
+    sizes = [size for size in range(1, share + 1) if share % size == 0]
+    if per_device is None:
+        up_to_a_group = max(size for size in sizes if size <= num_generations)
+        per_device = max(1, share // accumulation) if accumulation else up_to_a_group
+    if per_device not in sizes:
+        raise InputError(
+            f"{step}, {share} for each process, which per_device_train_batch_size {per_device} does not divide; "
+            f"it can be {', '.join(map(str, sizes))}"
+        )
+    if accumulation not in (None, share // per_device):
+        raise InputError(
+            f"{step}, which makes gradient_accumulation_steps {share // per_device}, not {accumulation}; "
+            "leave it out, and it is derived"
+        )
+    return prompts_per_step, per_device, share // per_device
 
 
 def refuse_removed_settings(settings: Mapping[str, Any]) -> None:

@@ -2,15 +2,14 @@
 
 import random
 from collections import Counter
-from unittest.mock import PropertyMock, patch
+from unittest.mock import patch
 
 import pytest
 
 from tests.training.scripting import Script, config, group, steps_seen, story
 from timehc_trl import InputError, TimeHCConfig, TimeHCSFTConfig, TimeHCTrainer
 from timehc_trl.store.recipes import RECIPES, read_recipe
-
-BATCH = ("prompts_per_step", "per_device_train_batch_size", "gradient_accumulation_steps")
+from timehc_trl.training.config import derive_batch
 
 
 @pytest.mark.parametrize(
@@ -42,25 +41,19 @@ def test_an_epoch_meets_each_example_once_in_an_order_of_its_own(tiny_model, tmp
     assert met[:6] != met[6:]
 
 
-def test_over_any_number_of_processes_trl_generates_the_prompts_asked_for_or_the_batch_is_refused(tmp_path):
+def test_over_any_number_of_processes_a_step_is_dealt_exactly_or_refused():
     draw, accepted = random.Random(0), 0
-    for _ in range(150):
+    for _ in range(500):
         processes, size = draw.choice([1, 2, 3, 8]), draw.choice([2, 4, 8])
-        given = {name: draw.choice([None, None, 1, 2, 3, 4, 6, 8]) for name in BATCH}
-        # A real group of processes would wait for the others.
-        with (
-            patch.object(TimeHCConfig, "world_size", PropertyMock(return_value=processes)),
-            patch("timehc_trl.training.config.launched_processes", return_value=processes),
-            patch("timehc_trl.training.run_config.launched_processes", return_value=processes),
-        ):
-            try:
-                args = config(tmp_path, num_generations=size, **given)
-            except InputError:
-                continue
+        given = [draw.choice([None, None, 1, 2, 3, 4, 6, 8]) for _ in range(3)]
+        try:
+            prompts, per_device, passes = derived = derive_batch(given[0], size, *given[1:], processes)
+        except InputError:
+            continue
         accepted += 1
-        assert args.generation_batch_size == args.prompts_per_step * size
-        assert all(value in (None, getattr(args, name)) for name, value in given.items())
-    assert accepted > 30
+        assert prompts * size == per_device * passes * processes
+        assert all(asked in (None, value) for asked, value in zip(given, derived, strict=True))
+    assert accepted > 100
 
 
 @pytest.mark.parametrize("name", ["system1", "system2", "hc", "timehc", "direct_sft", "long_thought_sft"])

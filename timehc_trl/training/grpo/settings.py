@@ -20,7 +20,7 @@ _OWN_SETTING_FOR = {
 
 
 def refuse_unsupported(args: TimeHCConfig) -> None:
-    accelerator, parallelism = args.accelerator_config, args.parallelism_config
+    accelerator = args.accelerator_config
     refusals = {
         "use_transformers_continuous_batching is not supported, since TRL casts the trained weights to 16 bits for "
         "it; leave it out, and finished replies leave the batch anyway": args.use_transformers_continuous_batching,
@@ -28,8 +28,6 @@ def refuse_unsupported(args: TimeHCConfig) -> None:
         "that sampled": args.neftune_noise_alpha,
         "accelerator_config's split_batches and dispatch_batches are not supported, since each process must get its "
         "own share of a step's groups": accelerator.split_batches or accelerator.dispatch_batches,
-        "parallelism_config's tp_size is not supported, since each process must get its own share of a step's "
-        "groups": parallelism is not None and parallelism.tp_enabled,
     }
     for name in _OWN_SETTING_FOR.keys() & (args.generation_kwargs or {}):
         is_redundant = name == "do_sample" and args.generation_kwargs[name]
@@ -101,11 +99,7 @@ def idle_settings(args: TimeHCConfig) -> list[str]:
         ("max_tool_calling_iterations", True, "a reply calls no tools"),
         ("label_smoothing_factor", True, "GRPO has no labels"),
         ("data_seed train_sampling_strategy", True, "seed and shuffle_dataset order the examples"),
-        (
-            "num_generations_eval bf16_full_eval fp16_full_eval",
-            True,
-            "validation draws one greedy reply, in the precision of training",
-        ),
+        ("num_generations_eval", True, "validation draws one greedy reply"),
     ]
     defaults: dict[str, Any] = {field.name: field.default for field in fields(args)} | {"num_generations_eval": 1}
     if args.loss_type == "cispo":
