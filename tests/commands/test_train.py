@@ -8,8 +8,11 @@ import torch
 
 from tests.tiny import tiny_tokenizer
 from tests.training.scripting import story
+from timehc_trl import InputError
 from timehc_trl.cli import main
 from timehc_trl.commands import quickstart
+from timehc_trl.commands.flags import Upcoming
+from timehc_trl.commands.train_runs import check, parse_flags
 from timehc_trl.data.writing import write_examples
 from timehc_trl.store.recipes import read_recipe, recipe_names
 from timehc_trl.store.run_record import RUN_FILE
@@ -21,13 +24,14 @@ QUICK_GRPO = [*QUICK, "--max_completion_length", "2", "--num_generations", "2", 
 
 @pytest.fixture
 def workspace(tmp_path, monkeypatch, tiny_model):
-    """A working folder with prepared data, and a model that lacks its weights."""
+    """A working folder with prepared data, and a model whose file of weights is empty."""
     monkeypatch.chdir(tmp_path)
     examples = [story(f"N{at}", reasoning="It moved.") for at in range(8)]
     write_examples([*examples, replace(examples[0], id="long", story=["So it went."] * 400)], "data/train.jsonl")
     write_examples([story("Val")], "data/validation.jsonl")
     tiny_tokenizer().save_pretrained("hollow")
     Path("hollow/config.json").write_bytes(Path(tiny_model, "config.json").read_bytes())
+    Path("hollow/model.safetensors").touch()
     Path("empty.jsonl").touch()
     return tmp_path
 
@@ -182,3 +186,30 @@ def test_help_lists_our_flags_first_and_with_their_own_defaults(capsys):
     assert "--temporal_mu " not in theirs
     assert "(default: 3e-07)" in ours
     assert "(default: quickstart)" not in ours
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--model_name_or_path later --dataset_name data/trian.jsonl", "no file or folder"),
+        ("--model_name_or_path later --dataset_name empty.jsonl", "empty.jsonl"),
+        ("--model_name_or_path ./no/such --dataset_name later/train.jsonl", "no/such"),
+        ("--model_name_or_path hollow --dataset_name later --use_peft --lora_target_modules x", "does not fit"),
+        ("--model_name_or_path later --dataset_name later --reward_funcs nowhere:reward", "cannot be imported"),
+        ("--model_name_or_path later --dataset_name later --reward_weights 1", "one weight for each"),
+        ("--model_name_or_path later --dataset_name later --dataset_counts 1 2", "one value for each"),
+        ("--model_name_or_path later --dataset_name later --output_dir empty.jsonl/run", "not a writable folder"),
+    ],
+)
+def test_a_check_finds_what_is_wrong_beside_an_input_that_is_yet_to_be_written(workspace, flags, cause):
+    upcoming = Upcoming([Path("later")])
+    check(parse_flags("grpo", ["--model_name_or_path", "later", "--dataset_name", "later"]), upcoming)
+    with pytest.raises(InputError, match=cause):
+        check(parse_flags("grpo", flags.split()), upcoming)
+
+
+def test_a_dry_run_refuses_a_model_whose_weights_are_missing(workspace, capsys):
+    Path("hollow/model.safetensors").unlink()
+    with pytest.raises(SystemExit, match="2"):
+        main(["train", "sft", "--model_name_or_path", "hollow", "--dataset_name", "data", "--dry_run"])
+    assert "hollow holds no weights" in capsys.readouterr().err

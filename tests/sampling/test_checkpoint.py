@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import constants
 
 from timehc_trl.errors import InputError
-from timehc_trl.sampling.checkpoint import Checkpoint, trained_prompter
+from timehc_trl.sampling.checkpoint import Checkpoint, device_map, trained_prompter
 from timehc_trl.sampling.model_view import without_dual_chunk_attention
 from timehc_trl.task.prompts import Prompter
 
@@ -94,3 +94,12 @@ def test_the_view_follows_a_changed_config_and_other_models_need_none(tmp_path):
     assert json.loads(contents(without_dual_chunk_attention(str(source)))["config.json"])["vocab_size"] == 9
     plain = str(model_in(tmp_path / "plain", {"model_type": "qwen2"}))
     assert without_dual_chunk_attention(plain) == plain
+
+
+@pytest.mark.parametrize(
+    ("weights", "free", "placed"),
+    [(15, [80, 80], {"": 0}), (15, [10, 24, 22], {"": 1}), (15, [16, 16], "auto")],
+    ids=["fits on the first", "the first is busy", "no room left to decode"],
+)
+def test_a_model_is_spread_over_gpus_only_if_it_fits_on_none(weights, free, placed):
+    assert device_map(weights, free) == placed

@@ -16,7 +16,7 @@ from tests.hub.stand_in import Repo
 from tests.sampling.lively import save_adapter, save_lively_model
 from tests.tiny import save_tiny_model, tiny_tokenizer
 from tests.training.scripting import config, story, varied_reward
-from timehc_trl import InputError, TimeHCSFTConfig, TimeHCSFTTrainer, TimeHCTrainer, evaluate_model, push_model
+from timehc_trl import InputError, Mode, TimeHCSFTConfig, TimeHCSFTTrainer, TimeHCTrainer, evaluate_model, push_model
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
 
@@ -191,3 +191,52 @@ def test_continuing_from_the_hub_keeps_the_earlier_runs_terms(hub, finished_run,
     cards = (Path(hf_hub_download("ada/first", "README.md")), tmp_path / "second/README.md")
     first, second = ([line for line in each.read_text().splitlines() if "Non-commercial" in line] for each in cards)
     assert second == first != []
+
+
+def test_a_model_loaded_in_bf16_trains_as_it_does_by_name(tiny_model, tmp_path):
+    AutoModelForCausalLM.from_pretrained(tiny_model, dtype="bfloat16").save_pretrained(half := tmp_path / "half")
+    tiny_tokenizer().save_pretrained(half)
+    for name, model in (("named", half), ("loaded", AutoModelForCausalLM.from_pretrained(half, dtype="bfloat16"))):
+        trainer = grpo(model, tmp_path / name, learning_rate=3e-7, max_steps=2)
+        trainer.train()
+        trainer.save_model()
+    trained, start = weights(tmp_path / "loaded"), weights(half)
+    torch.testing.assert_close(trained, weights(tmp_path / "named"), rtol=0, atol=0)
+    assert (trained["lm_head.weight"] != start["lm_head.weight"].float()).float().mean() > 0.9
+
+
+def test_an_adapter_loaded_in_bf16_is_trained_in_float32_on_its_base_as_it_is(tiny_model, tmp_path):
+    base = AutoModelForCausalLM.from_pretrained(tiny_model, dtype="bfloat16")
+    model = grpo(get_peft_model(base, LoraConfig(), autocast_adapter_dtype=False), tmp_path).model
+    assert {weight.dtype for weight in model.parameters() if weight.requires_grad} == {torch.float32}
+    assert model.get_input_embeddings().weight.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("passed_as", ["folder", "object"])
+def test_training_on_keeps_a_models_own_modes_and_prompt(tiny_model, tmp_path, passed_as):
+    own = {"modes": ["intuitive", Mode("hunch", "hunch", "Guess")], "system_prompt": "Pick."}
+    first = sft(tiny_model, tmp_path / "start", paradigm="hc", format_only=True, **own)
+    start = tmp_path / "start" if passed_as == "folder" else first.model
+    second = grpo(start, tmp_path / "run", system_prompt=None)
+    assert (second.plan.prompter.paradigm.modes, second.plan.prompter.system_prompt) == (
+        ("intuitive", "hunch"),
+        "Pick.",
+    )
+    assert second.plan.record["earlier_data"] == [first.plan.record["data"]]
+    chosen = grpo(tmp_path / "start", tmp_path / "run", system_prompt=None, modes=["intuitive", "deliberate"])
+    assert chosen.plan.prompter.paradigm.modes == ("intuitive", "deliberate")
+    assert chosen.plan.prompter.system_prompt != "Pick."
+
+
+def test_a_trainers_model_is_prompted_as_it_was_taught(tiny_model, tmp_path):
+    trainer = sft(tiny_model, tmp_path)
+    scored = evaluate_model(trainer.model, EXAMPLES, tokenizer=trainer.processing_class, **QUICK)
+    assert scored.settings.paradigm == "direct_sft"
+
+
+def test_an_adapter_stays_on_its_commit_when_the_branch_moves_on(two_branches, hub, tmp_path):  # noqa: F811
+    trainer = sft("ada/base", tmp_path / "run", LoraConfig())
+    assert trainer.plan.record["hub_ids"] == {"ada/base": "ada/base"}
+    wanted = replies(tmp_path / "run")
+    hub.repos["model", "ada/base"].branches["main"] = files_of(two_branches)
+    assert replies(tmp_path / "run") == wanted != replies("ada/base")

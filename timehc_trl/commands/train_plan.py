@@ -24,7 +24,14 @@ from timehc_trl.training.grpo.rewards import run_rewards
 from timehc_trl.training.grpo.trainer import TimeHCTrainer
 from timehc_trl.training.grpo.vllm_engine import require_vllm
 from timehc_trl.training.plan import Plan, check_validation
-from timehc_trl.training.policy import check_policy, model_name, policy_quantization, policy_skeleton, policy_tokenizer
+from timehc_trl.training.policy import (
+    check_policy,
+    model_name,
+    policy_checkpoint,
+    policy_quantization,
+    policy_skeleton,
+    policy_tokenizer,
+)
 from timehc_trl.training.runs.checkpoint_files import check_writable
 from timehc_trl.training.runs.folder import starting_point
 from timehc_trl.training.runs.lock import refuse_if_held
@@ -70,7 +77,7 @@ def plan_run(flags: TrainFlags, examples: Sequence[Example] | None = None) -> Pl
     if flags.trainer == "grpo":
         plan = plan_grpo(model, args, data, reward_funcs=rewards, peft_config=peft_config)
     else:
-        plan = plan_sft(model, args, data, data.validation or None, peft_config=peft_config)
+        plan = plan_sft(model, args, data, peft_config=peft_config)
     if flags.model.model_name_or_path is None:
         plan.warnings.append(f"No --model_name_or_path was given, so the model is {SMALL_MODEL}.")
     if flags.warmup.format_warmup_steps:
@@ -167,4 +174,5 @@ def _resolve(flags: TrainFlags) -> tuple[str, Any, list[Any]]:
 
 def _check_model(model: str, args: Any, peft_config: Any) -> None:
     check_policy(model, args, peft_config)
+    policy_checkpoint(model, args).check_loadable()
     policy_skeleton(model, args, peft_config)

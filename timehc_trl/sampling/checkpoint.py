@@ -1,7 +1,6 @@
 """The one loader of models: from a local folder or a Hub id, a full checkpoint or a LoRA adapter."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +11,6 @@ from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidat
 from safetensors import SafetensorError
 
 from timehc_trl.errors import InputError
-from timehc_trl.replacing import replacing
 from timehc_trl.store.provenance import model_fingerprint
 from timehc_trl.store.records import read_json
 from timehc_trl.store.run_record import RUN_FILE, read_record
@@ -21,6 +19,7 @@ from timehc_trl.task.prompts import PROMPT_FILE, Prompter
 ADAPTER_CONFIG = "adapter_config.json"
 # Of a GPU's free memory. The rest is for the keys and values of a batch.
 _MOST_FOR_WEIGHTS = 0.75
+_WEIGHT_FILES = ("*.safetensors", "*model*.bin", "*.gguf")
 _IN_EVERY_REPO = ".gitattributes"
 
 
@@ -108,16 +107,18 @@ class Checkpoint:
         base, revision = adapter_base(adapter)
         trained_on = (read_record(adapter) or {}).get("adapter_base", {})
         if base == trained_on.get("name"):
-            # A branch may have moved on since, and a relative path may be read from another folder.
+            # A branch may have moved on since.
             revision = trained_on.get("commit") or revision
-            base = base if Path(base).is_dir() else trained_on.get("folder", base)
+            # From another working folder, a relative path names something else.
+            if "folder" in trained_on and Path(trained_on["folder"]).is_dir() and not _is_base(base, trained_on):
+                base = trained_on["folder"]
         try:
             config = find_file(base, "config.json", revision) if base else None
         except InputError:
             config = None
         if config is None:
             raise InputError(f"cannot find the adapter's base model {base!r}; correct it in {adapter_config}")
-        if Path(base).is_dir() and trained_on.get("fingerprint") not in (None, model_fingerprint(Path(base))):
+        if Path(base).is_dir() and "fingerprint" in trained_on and not _is_base(base, trained_on):
             raise InputError(
                 f"{base} no longer holds the model that the adapter {adapter} was trained on. Put that model back,"
                 f" or name a copy of it as base_model_name_or_path in {adapter_config}"
@@ -145,6 +146,9 @@ class Checkpoint:
         return (record or {}).get("settings", {}).get("quantization")
 
     def check_loadable(self) -> None:
+        """What would stop `load_model`, as far as the names of the files show."""
+        if Path(self.weights).is_dir() and not any(any(Path(self.weights).glob(files)) for files in _WEIGHT_FILES):
+            raise InputError(f"{self.weights} holds no weights, such as model.safetensors")
         if self.quantization:
             require_bitsandbytes()
 
@@ -241,6 +245,10 @@ class Checkpoint:
         return "+".join(parts)
 
 
+def _is_base(name: str, trained_on: Mapping[str, str]) -> bool:
+    return Path(name).is_dir() and model_fingerprint(Path(name)) == trained_on["fingerprint"]
+
+
 def require_bitsandbytes() -> None:
     if not find_spec("bitsandbytes"):
         raise InputError('a model in 4 or 8 bits needs bitsandbytes: install it with `pip install ".[qlora]"`')
@@ -250,15 +258,6 @@ def device_map(weight_bytes: int, free_bytes: Sequence[int]) -> dict[str, int] |
     """The GPU with the most free memory, if the model fits on it. Spread over several, it decodes far more slowly."""
     roomiest = max(range(len(free_bytes)), key=free_bytes.__getitem__)
     return {"": roomiest} if weight_bytes <= _MOST_FOR_WEIGHTS * free_bytes[roomiest] else "auto"
-
-
-def generation_config(model: Any, config: Any = None) -> AbstractContextManager[None]:
-    """`generate` fills whatever is unset from the model's own config. Within this, that is `config`, or empty."""
-    from accelerate.utils import is_peft_model
-    from transformers import GenerationConfig
-
-    plain = model.get_base_model() if is_peft_model(model) else model
-    return replacing(plain, generation_config=config or GenerationConfig())
 
 
 def load_like(model: Any, folder: Path) -> Any:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from timehc_trl.sampling.chat_codec import end_of_turn
-from timehc_trl.sampling.checkpoint import Checkpoint, load_tokenizer
+from timehc_trl.sampling.chat_codec import ChatCodec
+from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.task.prompts import PROMPT_FILE
 
 
@@ -12,13 +12,11 @@ def save_merged(checkpoint: Checkpoint, folder: Path) -> None:
 
     A QLoRA adapter is added to the values that its base had in 4 or 8 bits, which are what it was trained to correct.
     """
-    tokenizer = load_tokenizer(*checkpoint.tokenizer, trust_remote_code=checkpoint.trust_remote_code)
+    codec = ChatCodec.of(checkpoint)
     model = checkpoint.load_model({"dtype": "float32"}, dequantize=True, torch_device="cpu")
     merged = model.merge_and_unload(safe_merge=True)
     if checkpoint.adapter and (checkpoint.adapter / PROMPT_FILE).is_file():
         # An adapter's folder has no generation config, and its base may not stop where the adapter was taught to.
-        ends = merged.generation_config.eos_token_id
-        ends = [ends] if isinstance(ends, int) else ends or []
-        merged.generation_config.eos_token_id = list(dict.fromkeys([*ends, end_of_turn(tokenizer)]))
+        merged.generation_config.eos_token_id = sorted(codec.end_ids)
     merged.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    codec.tokenizer.save_pretrained(folder)

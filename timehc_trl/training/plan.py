@@ -17,7 +17,6 @@ from timehc_trl.task.judging import JUDGE_VERSION
 from timehc_trl.task.prompts import Prompter
 from timehc_trl.training.corpus import Corpus
 from timehc_trl.training.data_sets import TrainingData, is_test_set, read_training_data
-from timehc_trl.training.data_sets import load_validation as load_validation
 from timehc_trl.training.origin import Origin
 from timehc_trl.training.policy import check_policy, model_files, policy_quantization, policy_tokenizer
 from timehc_trl.training.runs.lock import FolderLock

@@ -164,7 +164,3 @@ def _is_zero3(args: Any) -> bool:
 
 def _names_an_adapter(model: Any, args: Any) -> bool:
     return bool(find_file(model_name(model), ADAPTER_CONFIG, args.model_revision))
-
-
-def model_for_trl(model: Any, args: Any) -> Any:
-    return model

@@ -10,6 +10,7 @@ from transformers.trainer_utils import HubStrategy, SaveStrategy
 
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
+from timehc_trl.sampling.precision import has_native_bf16
 from timehc_trl.task.modes import Mode, find_modes
 from timehc_trl.task.prompts import Prompter
 
@@ -120,6 +121,10 @@ class RunConfig:
         keeps_best, self.load_best_model_at_end = self.load_best_model_at_end, False
         super().__post_init__()  # type: ignore[misc]
         self.load_best_model_at_end: bool = keeps_best
+        if self.accelerator_config.split_batches or self.accelerator_config.dispatch_batches:
+            raise InputError("accelerator_config cannot split or dispatch batches: each process reads its own")
+        if not self.dataloader_in_order:
+            raise InputError("dataloader_in_order must stay true, or a resumed run would skip other examples")
         if not isinstance(self.prompter.chat_template_kwargs, dict):
             raise InputError("chat_template_kwargs must be a JSON object, such as '{\"enable_thinking\": false}'")
         if self.world_size != launched_processes():
@@ -129,8 +134,9 @@ class RunConfig:
             )
 
     def _settle_files(self: Any) -> None:
-        if self.output_dir is not None:
-            self.output_dir = os.path.expanduser(self.output_dir)  # noqa: PTH111 (it stays text, as given)
+        # transformers expands `~` in it, and would take an empty name for the working folder.
+        if self.output_dir is not None and not os.fspath(self.output_dir).strip():
+            raise InputError("output_dir is empty")
         # As a flag it is text, in which "true" would name a folder.
         resume = self.resume_from_checkpoint
         self.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
@@ -142,7 +148,7 @@ class RunConfig:
         on_cuda = torch.cuda.is_available() and not self.use_cpu
         # TRL asks for bf16 everywhere, and is refused on a CPU or an older GPU.
         if self.bf16 is None:
-            self.bf16 = on_cuda and not self.fp16 and torch.cuda.is_bf16_supported(including_emulation=False)
+            self.bf16 = on_cuda and not self.fp16 and has_native_bf16("cuda")
         self.dataloader_pin_memory = self.dataloader_pin_memory and on_cuda
 
     def _settle_validation(self: Any) -> None:

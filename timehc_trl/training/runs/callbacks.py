@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from accelerate.utils import gather_object
@@ -47,6 +48,12 @@ class SaveOnSigterm(TrainerCallback):
 
 class KeepBest(TrainerCallback):
     """transformers can go back only to a checkpoint, and on its own saves none for a best step that lies between."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """A resumed state holds the best checkpoint's path, which is wrong once the run's folder has moved."""
+        best = Path(args.output_dir, f"checkpoint-{state.best_global_step}")
+        if state.best_global_step and best.is_dir():
+            state.best_model_checkpoint = str(best)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **kwargs: Any) -> None:
         if not args.load_best_model_at_end:

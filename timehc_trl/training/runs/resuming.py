@@ -8,6 +8,7 @@ from transformers import TrainingArguments
 
 from timehc_trl.store.provenance import JUDGE, UNKNOWN, refuse_changes
 from timehc_trl.store.run_record import RunRecord
+from timehc_trl.training.config import refuse_removed_settings
 
 # Of transformers' settings these shape the update. Of TRL's and ours all do, except those that start as listed next.
 UPDATE_SETTINGS = frozenset(
@@ -41,6 +42,7 @@ _NAMES_OF_THE_MODEL = ("started_from", "base_model", "revision")
 
 def check_same_run(stored: RunRecord, record: RunRecord, where: Path) -> list[str]:
     """Refuse every difference. Returns what could not be compared, since the stored run did not record it."""
+    refuse_removed_settings(stored["settings"])
     before, now = _ADDED_SETTINGS | _provenance(stored), _provenance(record)
     if stored["format_version"] < 2 and not before.get("disable_dropout"):
         before["disable_dropout"] = UNKNOWN  # It was off by default, and few models have any dropout.

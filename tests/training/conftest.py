@@ -1,0 +1,1 @@
+from tests.training.commands import workspace  # noqa: F401
