@@ -7,7 +7,7 @@ from timehc_trl.cli import main
 @pytest.fixture
 def runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return [save_run(tmp_path / name, scoring(right, 20, "tomi")).name for name, right in (("base", 5), ("lr=1", 15))]
+    return [save_run(tmp_path / name, scoring(right, 20, "tomi")).name for name, right in (("base", 8), ("lr=1", 18))]
 
 
 def refusal(capsys, *arguments):
@@ -39,7 +39,7 @@ def test_files_are_replaced_only_on_request(runs, tmp_path, capsys):
 
     main(["report", *runs, "--output_dir", "out", "--overwrite"])
     assert sorted(path.suffix for path in (tmp_path / "out").iterdir()) == [".csv", ".html", ".md", ".tex"]
-    assert "75.0" in (tmp_path / "out" / "report.tex").read_text("utf-8")
+    assert "90.0" in (tmp_path / "out" / "report.tex").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

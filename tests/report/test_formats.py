@@ -90,7 +90,7 @@ def test_the_terminal_reads_no_markup(awkward):
 
 def test_control_codes_and_broken_unicode_are_spelled_out(tmp_path):
     text = "a\x1b[2Jb\ud83dc\u202ed"
-    report = Report({text: [answered(question(text, source=text), text)]})
+    report = Report({text: [answered(question(text, source=text, story_id="1"), text)]})
     for output in [printed(report.print), *(path.read_text("utf-8") for path in report.save(tmp_path))]:
         assert not set(output) & {"\x1b", "\u202e"}
         assert "ud83d" in output
@@ -117,12 +117,12 @@ def test_latex_escapes_every_special_character(awkward):
 def test_latex_compiles_with_nothing_off_the_page(awkward, tmp_path):
     paper = Report({"backbone": on_every_benchmark(3), "timehc": on_every_benchmark(8)}, published=True)
     for report, expected in ((awkward, r"\input{x}"), (awkward, "(U+5FC3)"), (paper, "Hou et al.")):
-        document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        document = r"\documentclass{article}\usepackage{array,booktabs,graphicx,longtable}\begin{document}"
         (tmp_path / "paper.tex").write_text(f"{document}\n{report.render('latex')}\\end{{document}}", "utf-8")
         command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
         log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
         assert log.returncode == 0, log.stdout
-        assert "Float too large" not in log.stdout
+        assert "Float too large" not in log.stdout and not re.search(r"Overfull \\hbox \(\d\d", log.stdout)
         assert expected in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
 
 
@@ -151,3 +151,13 @@ def test_a_summary_prints_its_figures_in_80_columns():
     for part in ("Depth 1 4 100.0", "Order pairs 4 100.0", "3 votes 100.0", "100% deliberate"):
         assert part in shown
     assert printed(lambda console: print_summary(summarize([]), console)) == "No predictions.\n"
+
+
+def test_a_long_latex_table_breaks_over_pages_and_a_short_one_floats():
+    def latex(sources):
+        run = [prediction for index in range(sources) for prediction in scoring(1, 2, f"s{index}")]
+        return Report({"a": run}, tables="sources").render("latex")
+
+    short, long = latex(3), latex(60)
+    assert r"\begin{table}" in short and r"\begin{longtable}" not in short
+    assert long.count(r"\begin{longtable}") == 1 and len(re.findall(r"^s\d+ & 2 & 50\.0", long, re.MULTILINE)) == 60

@@ -36,7 +36,7 @@ def test_a_run_that_lacks_a_column_has_no_average():
 def test_marks_say_what_the_intervals_support():
     def run(right):
         examples = [question(index, source="tomi", choices=[], answer=str(index)) for index in range(40)]
-        return [answered(each, f"<answer>{at if at < right else 'x'}</answer>") for at, each in enumerate(examples)]
+        return [answered(each, f"<answer>{at if at < right else f'x{at}'}</answer>") for at, each in enumerate(examples)]
 
     table = Report({"a": run(2), "b": run(29), "c": run(30)}, baselines=["a", "b"]).tables["in_domain"]
     marks = [table.cell("", label, "ToMi").mark for label in ("a", "c", "Δ c − a", "Δ c − b")]
@@ -79,3 +79,26 @@ def test_every_published_row_agrees_with_its_printed_average(layout):
     errors = {row.label: abs(fmean(cell.value for cell in row.cells[:-1]) - row.cells[-1].value) for row in accuracies}
     misprinted = ["Long-thought SFT"] if layout.paper_table == 4 else []
     assert [label for label, error in errors.items() if error > 0.0051] == misprinted
+
+
+def by_depth(source, rights):
+    return [row for depth, right in rights.items() for row in scoring(right, 10, source, str(depth), depth=depth)]
+
+
+def test_figure_3_sets_deep_questions_beside_the_published_values():
+    report = Report({"mine": by_depth("hitom", {2: 9, 3: 7, 4: 5})}, published=True)
+    widths = [[bar.get_width() for bar in axes.patches] for axes in report.plots()["deep_hitom"].axes]
+    assert widths == [[0.7, 0.56, 0.55, 0.68], [0.5, 0.5, 0.42, 0.64]]
+    assert [row.label for row in report.tables["modes"].rows][:3] == [f"Hi-ToM, depth {depth}" for depth in (2, 3, 4)]
+
+
+def test_each_source_stands_by_depth_with_every_seed_their_mean_and_its_shortcuts():
+    runs = {
+        f"arm-seed{seed}": by_depth("deep", {3: 2 * seed, 4: seed}) + by_depth("shallow", {0: 10, 3: 5})
+        for seed in (1, 2)
+    }
+    table = Report(runs).tables["depths"]
+    assert table.columns == ["Depth 0", "Depth 3", "Depth 4", "All"]
+    assert values(table, "deep", "arm-seed2") == pytest.approx([None, 0.4, 0.2, 0.3])
+    assert values(table, "deep", "arm, mean of 2 seeds") == pytest.approx([None, 0.3, 0.15, 0.225])
+    assert values(table, "shallow", "Shortcut: last place") == [0, 0, None, 0]

@@ -9,7 +9,7 @@ from tests.scripted import ScriptedSampler
 from timehc_trl import InputError
 from timehc_trl.evaluation.run import evaluate_model
 from timehc_trl.report import Report
-from timehc_trl.report.example_replies import choose_replies, shortened
+from timehc_trl.report.example_replies import choose_replies
 from timehc_trl.report.runs import load_runs
 
 
@@ -51,10 +51,6 @@ def test_rare_kinds_of_reply_are_shown_beside_common_ones():
     assert [run.name for run, _ in chosen] == ["a", "b"] * 3
 
 
-def test_a_long_reply_keeps_its_answer():
-    assert shortened("x" * 1000 + RIGHT, 40) == f"{'x' * 20} [... 980 characters left out ...] {RIGHT}"
-
-
 def test_without_replies_no_story_or_question_leaves_the_run():
     report = Report({"a": scoring(1, 2)}, replies=0)
     assert not any("Ivo" in report.render(format) for format in ("html", "markdown", "csv", "latex"))
@@ -78,7 +74,7 @@ def test_a_report_needs_neither_torch_nor_matplotlib_to_start():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_runs_stored_by_the_first_release_still_report():
+def test_runs_stored_in_version_1_report():
     report = Report(Path(__file__).parents[1] / "stored" / "runs_v1")
     curves = {section.title: section.rows for section in report.tables["scaling"].sections}
     assert list(curves) == ["votes", "waits"]

@@ -81,7 +81,7 @@ def test_a_baseline_must_be_another_known_run():
 def test_runs_on_other_questions_are_set_apart_until_asked():
     runs = {"a": scoring(2, 10, "tomi") + scoring(1, 4, "hitom"), "b": scoring(4, 5, "tomi") + scoring(3, 4, "hitom")}
     report = Report(runs)
-    assert "different questions of 'tomi': 'a' against 'b'" in report.cautions[0]
+    assert "different questions of 'ToMi': 'a' against 'b'" in report.cautions[0]
     assert [section.title for section in report.tables["in_domain"].sections] == [
         f"Question set {n} of 2" for n in "12"
     ]
@@ -102,9 +102,9 @@ def test_equal_ids_do_not_make_questions_equal():
 
 def test_each_control_finds_its_own_plain_run_and_only_its_own_questions(tmp_path):
     situations = scoring(0, 5, "situations")
-    save_run(tmp_path / "other_model", scoring(1, 10) + situations, model_name_or_path="m", model_fingerprint="old")
+    save_run(tmp_path / "other_model", scoring(4, 10) + situations, model_name_or_path="m", model_fingerprint="old")
     model = {"model_name_or_path": "m", "model_fingerprint": "new"}
-    save_run(tmp_path / "other_prompt", scoring(2, 10) + situations, **model, system_prompt="Be brief.")
+    save_run(tmp_path / "other_prompt", scoring(5, 10) + situations, **model, system_prompt="Be brief.")
     save_run(tmp_path / "parsed_leniently", scoring(10, 10) + situations, **model, parsed_as="direct_sft")
     save_run(tmp_path / "plain", scoring(9, 10) + situations, **model)
     save_run(tmp_path / "shuffled", scoring(5, 10), **model, control="shuffled")
@@ -143,3 +143,19 @@ def test_unfinished_runs_training_questions_and_parsing_failures_are_called_out(
     assert "4 of 9 predictions" in unfinished
     assert "training split (4 of 4)" in trained_on
     assert "'custom' 75%" in unparsed
+
+
+def test_a_run_or_a_folder_of_runs_that_is_linked_in_is_found(tmp_path):
+    save_run(tmp_path / "evals" / "own", scoring(1, 2))
+    (tmp_path / "evals" / "linked").symlink_to(save_run(tmp_path / "elsewhere" / "run", scoring(1, 2)))
+    (tmp_path / "evals" / "more").symlink_to(save_run(tmp_path / "others" / "third", scoring(1, 2)).parent)
+    (tmp_path / "evals" / "circle").symlink_to(tmp_path / "evals")
+    assert list(Report(tmp_path / "evals").summaries) == ["linked", "third", "own"]
+
+
+def test_numbers_in_names_sort_as_numbers(tmp_path):
+    for name in ("step12", "step4"):
+        save_run(tmp_path / name, scoring(1, 2, "part12") + scoring(1, 2, "part4") + scoring(1, 2, "hitom"))
+    report = Report(tmp_path)
+    assert list(report.summaries) == ["step4", "step12"]
+    assert labels(report, "sources")[:3] == ["Hi-ToM", "part4", "part12"]

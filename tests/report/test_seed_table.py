@@ -55,3 +55,13 @@ def test_the_interval_covers_the_mean_over_seeds_and_questions(spread):
         low, high = seed_interval(runs.mean(axis=1).tolist(), [accuracy_interval(run, stories) for run in runs], 0.0)
         covered += low <= 0.5 <= high
     assert covered >= 0.93 * 300
+
+
+def test_an_arm_is_set_against_each_baseline_whether_or_not_that_has_seeds():
+    runs = {"start": scoring(20, 100)} | seeded("more_sft-seed{}", 30, 40) | seeded("rl-seed{}", 60, 70)
+    rows = list(Report(runs, baselines=["start", "more_sft-seed1"]).tables["seeds"].rows)
+    assert [(row.label, row.cells[-2], row.cells[-1].text) for row in rows] == [
+        ("more_sft", "start", "+15.0"),
+        ("rl", "start", "+45.0"),
+        ("", "more_sft", "+30.0"),
+    ]

@@ -96,3 +96,12 @@ def test_version_1_opens():
     assert trained.groups[0].twin_story == "Ida leaves.\nIda puts the key in the box."
     assert [reply.advantage for reply in trained.groups[0].replies] == [1, -1]
     assert (validated.kind, validated.accuracy, validated.groups[1].replies[0].answer) == ("validation", 0.5, "bag")
+
+
+def test_a_writer_follows_a_folder_that_moves(tmp_path):
+    folders = [tmp_path / "waiting"]
+    writer = SampleWriter(lambda: folders[-1])
+    train(writer, [1])
+    folders.append(folders[0].rename(tmp_path / "run"))
+    train(writer, [2])
+    assert kept_steps(tmp_path / "run") == [1, 2]

@@ -3,41 +3,49 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from timehc_trl.evaluation.comparisons import Difference
-from timehc_trl.evaluation.intervals import Interval, accuracy_interval
+from timehc_trl.data.sources import display_name
 from timehc_trl.evaluation.shortcuts import Rows
-from timehc_trl.report.runs import Run, plain_runs_for
-from timehc_trl.report.summary_tables import ALL
+from timehc_trl.report.folders import natural_order
+from timehc_trl.report.matching import compared_pairs, plain_runs_for, why_not_paired
+from timehc_trl.report.measures import Measure
+from timehc_trl.report.runs import Run
+from timehc_trl.report.summary_tables import ALL, SOUND, UNSEEN
 from timehc_trl.report.table import Cell, Number, Row, Section, Table
 
-SIGNIFICANT = "*"
-SIGNIFICANT_NOTE = f"{SIGNIFICANT} The paired interval excludes zero."
 GAPS = {"shuffled": "Order gap", "reversed": "Reversal gap", "no_story": "Story gap"}
 
 
-def difference_number(value: float, interval: Interval, n: int) -> Number:
-    return Number(value, "difference", interval, n, mark=SIGNIFICANT * (interval[0] > 0 or interval[1] < 0))
+def source_parts(run: Run, runs: Sequence[Run] = ()) -> dict[str, Rows]:
+    """The rows of each source and of all. Apart too are sound labels, and stories that none of `runs` trained on."""
+    scorer, parts = run.scorer, {}
+    seen = [other.scorer.items[[bool(row.seen) for row in other.scorer.predictions]] for other in runs]
+    is_unseen = ~np.isin(scorer.items, np.concatenate([scorer.items[:0], *seen]))
+    for source in sorted(scorer.sources, key=natural_order):
+        name, rows = display_name(source), scorer.sources[source]
+        parts[name] = rows
+        for label, subset in ((SOUND, scorer.sound_rows(rows)), (UNSEEN, rows[is_unseen[rows]])):
+            if 0 < len(subset) < len(rows):
+                parts[f"{name}, {label}"] = subset
+    return parts | ({ALL: scorer.all_rows} if len(scorer.sources) > 1 else {})
 
 
 def difference_table(runs: Sequence[Run], baselines: Sequence[Run], focus: Run | None) -> Table:
     """Every run minus the first baseline, and the focus minus the others, wherever their questions are the same."""
-    sources = sorted({source for baseline in baselines for source in baseline.scorer.sources})
-    rows = []
-    pairs = [(run, first) for first in baselines[:1] for run in runs if run is not first and not run.control]
-    for run, baseline in pairs + [(focus, other) for other in baselines[1:] if focus]:
-        parts = [(run.scorer.sources.get(source), baseline.scorer.sources.get(source)) for source in sources]
-        if len(sources) > 1:
-            parts.append((run.scorer.all_rows, baseline.scorer.all_rows))
-        cells = [_difference(run, own, baseline, other) for own, other in parts]
-        if any(cells):
-            rows.append(Row(f"{run.name} − {baseline.name}", cells))
+    differences: dict[str, dict[str, Cell]] = {}
+    for run, baseline in compared_pairs(runs, baselines, focus):
+        if not why_not_paired(run, baseline):
+            own, other = (source_parts(side, (run, baseline)) for side in (run, baseline))
+            differences[f"{run.name} − {baseline.name}"] = {
+                part: Measure.of(run, own[part]).minus(Measure.of(baseline, rows)) if part in own else None
+                for part, rows in other.items()
+            }
+    columns = sorted({part for cells in differences.values() for part in cells}, key=_total_last)
+    rows = [Row(label, [*map(cells.get, columns)]) for label, cells in differences.items() if any(cells.values())]
     note = (
-        f"Points, with 95% intervals. {SIGNIFICANT_NOTE} The intervals allow for the choice of questions, but not for"
-        " training seeds or for the number of comparisons."
+        "Points, with 95% intervals, which allow for the choice of questions but not for training seeds or for the"
+        " number of comparisons. Runs are subtracted only if they differ in one thing, such as the model."
     )
-    columns = [*sources, ALL] if len(sources) > 1 else sources
     sections = [Section("", rows)] if rows else []
     return Table("differences", "Paired differences", "Runs", columns, sections, note, stacked=True)
 
@@ -48,33 +56,30 @@ def gap_table(runs: Sequence[Run]) -> Table:
     for control in (run for run in runs if run.control):
         if len(matches := plain_runs_for(control, runs)) != 1:
             continue
-        plain, scorer = matches[0], control.scorer
-        plain_correct = correct_on(plain, control)
-        parts = [*scorer.sources.items(), *([(ALL, scorer.all_rows)] if len(scorer.sources) > 1 else [])]
         rows = []
-        for source, at in parts:
-            gap = Difference.of(plain_correct[at] - scorer.correct[at], scorer.stories[at])
-            accuracies = [
-                Number(float(correct.mean()), "share", accuracy_interval(correct, scorer.stories[at]), gap.n)
-                for correct in (plain_correct[at], scorer.correct[at])
-            ]
-            cells: list[Cell] = [Number(gap.n, "count"), *accuracies, difference_number(*gap[:3])]
-            rows.append(Row(source, cells, "total" if at is scorer.all_rows else "run"))
-        sections.append(Section(f"{GAPS.get(control.control or '', 'Gap')}: {plain.name} − {control.name}", rows))
+        for part, (plain, controlled) in gap_measures(matches[0], control).items():
+            cells: list[Cell] = [Number(plain.n, "count"), plain.accuracy(), controlled.accuracy()]
+            rows.append(Row(part, [*cells, plain.minus(controlled)], "total" if part == ALL else "run"))
+        sections.append(Section(f"{gap_name(control)}: {matches[0].name} − {control.name}", rows))
     note = (
         "The order gap is what shuffling the story costs, and the story gap is what removing it costs. A gap near zero"
-        f" means that the score does not rest on it. {SIGNIFICANT_NOTE}"
+        " means that the score does not rest on it."
     )
     return Table("controls", "Controls", "Source", ["n", "Plain", "Control", "Gap"], sections, note)
 
 
-def correct_on(plain: Run, control: Run) -> NDArray[np.int_]:
-    """Whether the plain run is right on each of the control's questions."""
-    return plain.scorer.correct[np.isin(plain.scorer.items, control.scorer.items)]
+def gap_name(control: Run) -> str:
+    return GAPS.get(control.control or "", "Gap")
 
 
-def _difference(run: Run, own: Rows | None, baseline: Run, other: Rows | None) -> Cell:
-    if own is None or other is None or not np.array_equal(run.scorer.items[own], baseline.scorer.items[other]):
-        return None
-    changes = run.scorer.correct[own] - baseline.scorer.correct[other]
-    return difference_number(*Difference.of(changes, run.scorer.stories[own])[:3])
+def gap_measures(plain: Run, control: Run) -> dict[str, tuple[Measure, Measure]]:
+    """By part of the control's questions: the plain run's results, and the control's."""
+    plain_rows = np.flatnonzero(np.isin(plain.scorer.items, control.scorer.items))
+    return {
+        part: (Measure.of(plain, plain_rows[rows]), Measure.of(control, rows))
+        for part, rows in source_parts(control).items()
+    }
+
+
+def _total_last(part: str) -> tuple[bool, list[object]]:
+    return part == ALL, natural_order(part)

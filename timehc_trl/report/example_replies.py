@@ -9,6 +9,7 @@ from timehc_trl.evaluation.predictions import Prediction
 from timehc_trl.evaluation.scores import reply_forms
 from timehc_trl.report.runs import Run
 from timehc_trl.report.table import Row, Section, Table
+from timehc_trl.store.terminal import cut_middle
 from timehc_trl.task.modes import MALFORMED
 
 DEFAULT_REPLIES = 200
@@ -22,7 +23,7 @@ def choose_replies(runs: Sequence[Run], count: int) -> list[tuple[Run, Predictio
 
 
 def reply_table(replies: Sequence[tuple[Run, Prediction]]) -> Table:
-    """One reply of each mode for each run, as in the paper's Figure 4."""
+    """One reply of each mode for each run."""
     firsts: dict[Run, dict[str, Prediction]] = defaultdict(dict)
     for run, prediction in replies:
         firsts[run].setdefault(prediction.mode or MALFORMED, prediction)
@@ -33,23 +34,17 @@ def reply_table(replies: Sequence[tuple[Run, Prediction]]) -> Table:
     return Table("replies", "A reply in each mode", "Mode", ["Question", "Reply", "Outcome"], sections)
 
 
-def shortened(text: str, characters: int) -> str:
-    """Without its middle, since a reply's answer is at its end."""
-    if len(text) <= characters:
-        return text
-    kept = characters // 2
-    return f"{text[:kept]} [... {len(text) - 2 * kept:,} characters left out ...] {text[-kept:]}"
-
-
 def _row(form: str, prediction: Prediction) -> Row:
-    texts = [shortened(text, _CELL_CHARACTERS) for text in (prediction.example.question, prediction.reply)]
+    texts = [cut_middle(text, _CELL_CHARACTERS) for text in (prediction.example.question, prediction.reply)]
     return Row(form, [*texts, prediction.outcome.replace("_", " ")])
 
 
 def _spread(run: Run, count: int) -> list[Prediction]:
     # Ordered by a hash of the id, so that the choice is arbitrary, yet runs tend to show the same questions.
     kinds = defaultdict(list)
-    for each in sorted(run.scorer.predictions, key=lambda each: crc32(each.id.encode(errors="replace"))):
-        kinds[each.example.source, each.mode, each.outcome].append(each)
+    for prediction in sorted(
+        run.scorer.predictions, key=lambda prediction: crc32(prediction.id.encode(errors="replace"))
+    ):
+        kinds[prediction.example.source, prediction.mode, prediction.outcome].append(prediction)
     turns = zip_longest(*(kind[:count] for kind in kinds.values()))
     return [prediction for turn in turns for prediction in turn if prediction][:count]

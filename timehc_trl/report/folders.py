@@ -21,20 +21,19 @@ def natural_order(text: str) -> list[Any]:
 
 
 def find_runs(root: Path, is_run: Callable[[Path], bool]) -> list[Path]:
-    """`root` if it is a run, and else every run under it. Links are followed, and a folder is found only once."""
+    """`root` if it is a run, and else every run under it. Links are followed, but not in circles."""
     if not root.is_dir():
         raise InputError(f"{root} {'is a file; give the folder of a run' if root.exists() else 'does not exist'}")
     runs, visited = [], set()
     for folder, children, _ in os.walk(root, followlinks=True):
         path = Path(folder)
-        if (real := path.resolve()) in visited:
-            children.clear()
-        elif is_run(path):
+        if is_run(path):
             runs.append(path)
             children.clear()
-        visited.add(real)
-        # Real folders first, so that a run keeps its own name and not that of a link such as `latest`.
-        children[:] = sorted((name for name in children if name[0] != "."), key=lambda name: (path / name).is_symlink())
+        elif path.resolve() in visited:
+            children.clear()
+        visited.add(path.resolve())
+        children[:] = sorted(name for name in children if not name.startswith("."))
     return sorted(runs, key=lambda run: [natural_order(part) for part in run.parts])
 
 
@@ -77,7 +76,7 @@ def report_paths(output_dir: Folder, names: Iterable[str], overwrite: bool) -> l
 def _names(entries: Sequence[tuple[str | None, object]]) -> list[str]:
     """An unnamed folder is called by the shortest end of its path that no other run shares."""
     folders = {index: source for index, (_, source) in enumerate(entries) if isinstance(source, Path)}
-    for folder, count in Counter(folder.resolve() for folder in folders.values()).items():
+    for folder, count in Counter(_absolute(folder) for folder in folders.values()).items():
         if count > 1:
             raise InputError(f"the run in {folder} is given twice")
     names = {index: one_line(name) for index, (name, _) in enumerate(entries) if name is not None}

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from timehc_trl.evaluation.comparisons import Difference
-from timehc_trl.evaluation.intervals import accuracy_interval
-from timehc_trl.evaluation.scores import Scorer, reply_forms
+from timehc_trl.evaluation.scores import reply_forms
 from timehc_trl.evaluation.shortcuts import Rows
-from timehc_trl.report.difference_tables import SIGNIFICANT_NOTE, difference_number
-from timehc_trl.report.runs import Run, in_each_mode
-from timehc_trl.report.summary_tables import ALL
+from timehc_trl.report.difference_tables import source_parts
+from timehc_trl.report.matching import in_each_mode
+from timehc_trl.report.measures import Measure
+from timehc_trl.report.runs import Run
 from timehc_trl.report.table import Cell, Number, Row, Section, Table
 
 GAIN = "Thinking gain"
@@ -26,33 +25,26 @@ def forced_table(runs: Sequence[Run]) -> Table:
         if run not in shown:
             family = in_each_mode(run, runs)
             shown.update(family.values())
-            rows = [Row(part, _cells(family, modes, at)) for part, at in parts_of(run.scorer).items()]
-            sections.append(Section(family.get(None, run).name, rows))
+            parts = source_parts(run, [run]) | depth_parts(run)
+            table_rows = [Row(part, _cells(family, modes, rows)) for part, rows in parts.items()]
+            sections.append(Section(family.get(None, run).name, table_rows))
     columns = ["n", *(mode.capitalize() if mode else "Own choice" for mode in modes), GAIN]
-    note = (
-        f"Percent right, with 95% intervals. The gain is deliberate minus intuitive. {BELIEFS} are the depths from 1"
-        f" up. {SIGNIFICANT_NOTE}"
-    )
+    note = f"Percent right, with 95% intervals. The gain is deliberate minus intuitive. {BELIEFS} are depths 1 and up."
     return Table("forced", "Replies started in one mode", "Questions", columns, sections, note, stacked=True)
 
 
-def parts_of(scorer: Scorer) -> dict[str, Rows]:
-    parts = scorer.sources | ({ALL: scorer.all_rows} if len(scorer.sources) > 1 else {})
-    if len(scorer.depths) > 1:
-        parts |= {f"Depth {depth}": rows for depth, rows in scorer.depths.items()}
-    if len(beliefs := [rows for depth, rows in scorer.depths.items() if depth]) > 1 and 0 in scorer.depths:
+def depth_parts(run: Run) -> dict[str, Rows]:
+    depths = run.scorer.depths
+    parts = {f"Depth {depth}": rows for depth, rows in depths.items()} if len(depths) > 1 else {}
+    if len(beliefs := [rows for depth, rows in depths.items() if depth]) > 1 and 0 in depths:
         parts[BELIEFS] = np.sort(np.concatenate(beliefs))
     return parts
 
 
 def _cells(family: dict[str | None, Run], modes: Sequence[str | None], rows: Rows) -> list[Cell]:
-    stories = next(iter(family.values())).scorer.stories[rows]
-    right = {mode: run.scorer.correct[rows] for mode, run in family.items()}
-    accuracies = {
-        mode: Number(float(each.mean()), "share", accuracy_interval(each, stories), len(rows))
-        for mode, each in right.items()
-    }
+    measures = {mode: Measure.of(run, rows) for mode, run in family.items()}
     gain = None
-    if "deliberate" in right and "intuitive" in right:
-        gain = difference_number(*Difference.of(right["deliberate"] - right["intuitive"], stories)[:3])
-    return [Number(len(rows), "count"), *map(accuracies.get, modes), gain]
+    if "deliberate" in measures and "intuitive" in measures:
+        gain = measures["deliberate"].minus(measures["intuitive"])
+    accuracies = [measures[mode].accuracy() if mode in measures else None for mode in modes]
+    return [Number(len(rows), "count"), *accuracies, gain]

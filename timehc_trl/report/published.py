@@ -18,9 +18,10 @@ def published_section(paper_table: int, columns: Sequence[str]) -> Section:
     values: dict[str, list[float | None]] = {}
     for model, printed in table["rows"].items():
         by_column = dict(zip(table["columns"], printed, strict=True))
-        shown = [by_column[column] for column in columns]
-        if len(columns) < len(by_column) - 1:
-            by_column[AVERAGE] = None if None in shown else fmean(shown)
+        shown = [by_column.get(column) for column in columns]
+        averaged = [by_column[column] for column in columns if column in by_column]
+        if len(averaged) < len(by_column) - 1:
+            by_column[AVERAGE] = None if None in averaged else fmean(averaged)
         if any(shown):
             values[model] = [*shown, by_column[AVERAGE]]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from timehc_trl.store.terminal import one_line, printable  # noqa: F401
@@ -90,8 +91,12 @@ class Table:
 
     def aligns_left(self, column: int) -> bool:
         """Text does, and so do figures with a detail beside them."""
-        cells = [row.cells[column] for row in self.rows]
-        return not self.stacked and any(isinstance(cell, str) or (cell and cell.detail) for cell in cells)
+        return not self.stacked and column in self._columns_with_text
+
+    @cached_property
+    def _columns_with_text(self) -> set[int]:
+        cells = (pair for row in self.rows for pair in enumerate(row.cells))
+        return {column for column, cell in cells if cell and (isinstance(cell, str) or cell.detail)}
 
     def cell(self, section: str, label: str, column: str) -> Cell:
         """Look a cell up by the title of its section, the label of its row and the heading of its column."""

@@ -1,43 +1,18 @@
 """Tables in the terminal. Every string goes through `Text`, so rich reads no markup in it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from timehc_trl.report import summary_tables
 from timehc_trl.report.table import Cell, Number, Section, Table
 from timehc_trl.store.terminal import one_line
-
-MOST_TYPES = 6
-"""A source with more question types, such as ToMBench, would fill the screen."""
 
 _GAP = 2
 _WIDEST_TEXT, _WIDEST_LABEL = 32, 24
 _STYLES = {"run": "", "total": "bold", "difference": "cyan", "baseline": "italic", "published": "magenta"}
-
-
-def print_summary(summary: Mapping[str, Any], console: Console | None = None) -> None:
-    """Print what `summarize` returned: accuracy beside its baselines, then how the replies ended."""
-    console = console or Console()
-    if not summary["overall"]["n"]:
-        console.print("No predictions.")
-        return
-    run = {"": summary}
-    accuracy = summary_tables.source_table(run)
-    if len(summary["by_source"]) == 1:
-        accuracy = replace(accuracy, sections=accuracy.sections + summary_tables.depth_table(run).sections)
-    sections = accuracy.sections + summary_tables.pair_table(run).sections
-    print_table(replace(accuracy, title="", sections=sections), console)
-    parts = summary_tables.question_type_table(run, MOST_TYPES), summary_tables.strict_table(run)
-    for table in (*parts, summary_tables.outcome_table(run), summary_tables.scaling_table(run)):
-        print_table(replace(table, title="", note=""), console)
-    shares = ", ".join(f"{share:.0%} {form}" for form, share in summary["overall"]["modes"].items() if share)
-    console.print(Text(f"Modes: {shares}."))
 
 
 def print_table(table: Table, console: Console | None = None) -> None:

@@ -15,6 +15,7 @@ from timehc_trl.report.drawing import COLOURS, GREY, Plot, short_label, styled
 from timehc_trl.report.training_runs import Point, TrainingRun
 
 MOST_POINTS = 120
+_WITH_A_TWIN = "temporal/ordered_accuracy"
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 
 
@@ -34,7 +35,7 @@ PANELS = (
         "accuracy",
         "Accuracy on stories and twins",
         "A twin is the same story with its events shuffled. A model that uses the order does worse on twins.",
-        {"accuracy": "stories", "temporal/twin_accuracy": "twins"},
+        {"accuracy": "stories", "temporal/twin_accuracy": "twins", _WITH_A_TWIN: "stories with a twin"},
         is_share=True,
     ),
     Panel(
@@ -135,12 +136,19 @@ def _lines(panel: Panel, run: TrainingRun, alone: bool) -> Iterator[tuple[str, s
     has_whole = any("*" not in pattern for pattern in panel.metrics)
     for pattern, label in panel.metrics.items():
         matches = [metric for metric in run.curves if fnmatchcase(metric, pattern)]
+        if pattern == _WITH_A_TWIN and _is_same(run, pattern, "accuracy"):
+            continue
         if "*" not in pattern:
             yield from ((metric, label) for metric in matches)
         # Parts beside their whole would crowd an overlay, and a single part is its whole.
         elif not has_whole or (alone and 1 < len(matches) < len(COLOURS)):
             prefix, suffix = pattern.split("*")
             yield from ((metric, metric.removeprefix(prefix).removesuffix(suffix)) for metric in matches)
+
+
+def _is_same(run: TrainingRun, *metrics: str) -> bool:
+    first, second = (np.array(run.curves.get(metric, ())) for metric in metrics)
+    return first.shape == second.shape and np.allclose(first, second)
 
 
 def _label_axes(axes: Axes, panel: Panel, last_step: int) -> None:

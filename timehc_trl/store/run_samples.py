@@ -5,7 +5,7 @@ Trainers write the file and the training page reads it. It holds the user's stor
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -104,12 +104,12 @@ class SampleWriter:
     """Keeps samples spread evenly over the steps so far, however long the run turns out to be.
 
     Make one on the main process when training begins. What was kept of steps after `resumed_step` is dropped, since
-    the run takes those again. It draws no random number.
+    the run takes those again. It draws no random number. If the run's folder can move, pass a function that gives it.
     """
 
-    def __init__(self, output_dir: str | Path, resumed_step: int = 0) -> None:
-        self._file = Path(output_dir, SAMPLES_FILE)
-        earlier = read_samples(output_dir) if resumed_step else []
+    def __init__(self, output_dir: str | Path | Callable[[], str | Path], resumed_step: int = 0) -> None:
+        self._output_dir = output_dir
+        earlier = read_samples(self._file.parent) if resumed_step else []
         self._rewrite([sample for sample in earlier if sample.step <= resumed_step])
 
     def add_groups(self, step: int, groups: Iterable[SampledGroup], *, is_last: bool = False) -> None:
@@ -131,6 +131,10 @@ class SampleWriter:
         self._append(Sample("validation", step, groups, sum(reply.correct for reply in replies) / len(replies)))
         if len(self._validation_steps) > MOST_VALIDATIONS:
             self._thin("validation", _span(step, MOST_VALIDATIONS - 4))
+
+    @property
+    def _file(self) -> Path:
+        return Path(self._output_dir() if callable(self._output_dir) else self._output_dir, SAMPLES_FILE)
 
     def _append(self, sample: Sample) -> None:
         with self._file.open("ab") as file:

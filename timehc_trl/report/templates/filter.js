@@ -1,5 +1,5 @@
 const filters = document.getElementById("filters");
-const cards = [...document.querySelectorAll(".card")];
+const cards = [...document.querySelectorAll("#cards .card")];
 
 function applyFilters() {
   const chosen = [...filters.querySelectorAll("select")].filter((select) => select.value);
