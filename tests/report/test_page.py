@@ -30,7 +30,7 @@ def study(tmp_path_factory):
 def test_plots_draw_and_tables_show_their_figures(open_page, study):
     page = open_page(study)
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-    assert len(widths) == 4 and min(widths) > 400
+    assert len(widths) == 5 and min(widths) > 400
     assert page.locator("#in_domain tr.difference b").all_inner_texts() == ["+50.0"] * 7
     assert "on other splits" in page.locator("#in_domain").inner_text()
     for target in page.eval_on_selector_all("nav a", "links => links.map(link => link.hash)"):

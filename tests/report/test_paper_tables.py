@@ -36,7 +36,7 @@ def test_a_run_that_lacks_a_column_has_no_average():
 def test_marks_say_what_the_intervals_support():
     def run(right):
         examples = [question(index, source="tomi", choices=[], answer=str(index)) for index in range(40)]
-        return [answered(each, f"<answer>{at if at < right else f'x{at}'}</answer>") for at, each in enumerate(examples)]
+        return [answered(row, f"<answer>{n if n < right else n + 100}</answer>") for n, row in enumerate(examples)]
 
     table = Report({"a": run(2), "b": run(29), "c": run(30)}, baselines=["a", "b"]).tables["in_domain"]
     marks = [table.cell("", label, "ToMi").mark for label in ("a", "c", "Δ c − a", "Δ c − b")]

@@ -86,7 +86,8 @@ class Grid:
         shortcuts = [cell.value if isinstance(cell, Number) else None for cell in self._best_shortcuts()]
 
         def accuracies(row: Sequence[Measure | None]) -> list[Cell]:
-            return [measure and measure.accuracy(shortcut) for measure, shortcut in zip(row, shortcuts, strict=True)]
+            pairs = zip(row, shortcuts, strict=True)
+            return [measure.accuracy(shortcut) if measure else None for measure, shortcut in pairs]
 
         rows = [Row(run.name, accuracies(row)) for run, row in measures.items()]
         for arm in (arm for arm in self.arms if all(run in measures for run in arm.runs)):

@@ -72,7 +72,8 @@ class Run:
     @property
     def by_data_set(self) -> dict[str, Scores]:
         """By source, with Hi-ToM's depths apart as in the paper."""
-        by_source, data_sets = self.scorer.summary["by_source"], {}
+        by_source = self.scorer.summary["by_source"]
+        data_sets: dict[str, Scores] = {}
         for source in sorted(by_source, key=natural_order):
             if source == "hitom" and (depths := self.by_source_and_depth.get(source)):
                 data_sets |= {f"{display_name(source)}, depth {depth}": scores for depth, scores in depths.items()}
