@@ -20,7 +20,9 @@ def test_the_file_holds_what_the_function_gives(tmp_path, capsys):
     assert "depth 3" not in printed
 
 
-@pytest.mark.parametrize(("typed", "kinds", "events"), [("Moves,exits", ["moves", "exits"], 7), ("none", [], 3)])
+@pytest.mark.parametrize(
+    ("typed", "kinds", "events"), [("Moves,exits", ["moves", "exits"], 7), ("moves", ["moves"], 6)]
+)
 def test_flags_reach_the_settings(tmp_path, typed, kinds, events):
     numbers = {"rooms": 1, "objects": 3, "choices": 0, "max_depth": 0, "order_pairs": 0}
     numbers |= {"min_events": events, "max_events": events}

@@ -30,7 +30,7 @@ DEFAULT = StorySettings()
 EASY = StorySettings(
     people=2, rooms=1, containers=3, choices=3, min_events=4, max_events=6, max_depth=0, event_kinds=["moves"]
 )
-EASY_BELIEFS = replace(EASY, max_depth=1, min_events=5, max_events=7, event_kinds=["moves", "exits"])
+EASY_BELIEFS = replace(EASY, max_depth=1, min_events=7, max_events=10, event_kinds=["moves", "exits"])
 OPEN = replace(EASY, choices=0)
 LARGE = StorySettings(people=8, rooms=3, objects=5, containers=5, min_events=40, max_events=50)
 # So few stories exist that splits would collide by chance.
@@ -67,6 +67,8 @@ def check(examples, settings):
         assert example.answer in options
         assert len(set(options)) == len(options) > 1
         assert set(options) <= set(words_in(" ".join(example.story), EVERY_CONTAINER))
+        held = [event for event in read_events(example.story) if event["action"] in ("place", "move", "watched_move")]
+        assert set(options) <= {event["container"] for event in held if event["item"] == item}
         stories[example.story_id].append(example)
     assert len({example.id for example in examples}) == len(examples)
     for first, *others in stories.values():
@@ -220,8 +222,8 @@ def test_the_vocabulary_covers_the_limits_and_hides_no_container_in_another_word
     [
         (["moves"], {"place", "move"}),
         (["moves", "distractors"], {"place", "move", "distract"}),
-        (["private_talk"], {"gather", "place", "tell"}),
-        (["public_talk"], {"gather", "place", "announce"}),
+        (["moves", "private_talk"], {"gather", "place", "move", "tell"}),
+        (["moves", "public_talk"], {"gather", "place", "move", "announce"}),
         (["moves", "exits", "secret_watching"], {"gather", "place", "move", "enter", "leave", "watched_move"}),
     ],
 )
@@ -262,4 +264,4 @@ def test_bad_arguments_are_refused_at_the_call(arguments):
 
 def test_a_seed_keeps_its_stories():
     """People publish scores on a seed's test set, so a change here must be announced."""
-    assert [example.id for example in generate_examples(200, split="test")][-1] == "generated-4297fdcb84e60650-0"
+    assert [example.id for example in generate_examples(200, split="test")][-1] == "generated-e846e53b2d739c2d-1"

@@ -28,11 +28,10 @@ FACTS = {"rooms": 1, "max_depth": 0}
         ({"min_events": 2}, "it takes 3 events"),
         ({"min_events": 3, "max_events": 4}, "too few to mention 4 containers"),
         ({"event_kinds": ["moves"]}, "set rooms to 1"),
-        ({"event_kinds": ["exits", "secret_watching"]}, "secret_watching needs moves and exits"),
+        ({"rooms": 1, "event_kinds": ["moves", "secret_watching"]}, "secret_watching needs exits"),
         ({"people": 1, "max_depth": 1}, "at least 2 people"),
         ({"rooms": 1, "event_kinds": ["moves"]}, "nobody can hold a false belief"),
-        (FACTS | {"event_kinds": []}, "exactly 2 events"),
-        (FACTS | {"event_kinds": ["distractors"]}, "set order_pairs to 0"),
+        (FACTS | {"event_kinds": ["distractors"]}, "event_kinds needs moves"),
     ],
 )
 def test_a_bad_setting_is_named(settings, message):

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from timehc_trl.data.stories.plots import Plot
+from timehc_trl.data.stories.settings import StorySettings
 from timehc_trl.data.tracking.world import Minds
 
 Guesses = dict[str, Sequence[int]]
 """Each rule's pick among the options. Several picks are a tie, broken at random."""
 
+TRUE_PLACES = ("place", "move", "watched_move")
 PROMISED_RULES = ("first place", "last place")
 TOLERANCE = 0.05
 
@@ -25,6 +27,15 @@ _WEIGHTS = {
     "object's most mentioned": 1.0,
     "last place beside a name": 1.0,
 }
+# These read what a sentence says of the object, and not where it stands. A planted cue is left to them.
+_BY_KIND_OF_SENTENCE = {
+    "a place it was moved to": ("move", "watched_move"),
+    "a place it was seen to go in secret": ("watched_move",),
+    "a place said aloud": ("announce",),
+    "a place told in private": ("tell",),
+    "a place imagined": ("distract",),
+}
+_BLIND_WEIGHTS = dict.fromkeys((*_BY_KIND_OF_SENTENCE, "object's most held place", "a place beside a name"), 2.0)
 # A rule that these settings cannot balance stops counting here, so that it does not outweigh the rest.
 _MOST_DEBT = 10.0
 
@@ -35,6 +46,13 @@ def guesses_for_object(plot: Plot, item: int, options: Sequence[int]) -> Guesses
     mentions = [named.count(option) for option in options]
     item_mentions = [with_item.count(option) for option in options]
     real = plot.world.place_of[item]
+    told = [event for event in plot.events if event.item == item and event.container in options]
+    held = [event.container for event in told if event.action in TRUE_PLACES]
+    times_held = [held.count(option) for option in options]
+    by_kind: Guesses = {
+        rule: [event.container for event in told if event.action in actions] or options
+        for rule, actions in _BY_KIND_OF_SENTENCE.items()
+    }
     return {
         "first place": named[:1],
         "last place": named[-1:],
@@ -46,17 +64,20 @@ def guesses_for_object(plot: Plot, item: int, options: Sequence[int]) -> Guesses
         "object's real place": [real] if real in options else options,
         "object's most mentioned": _with_count(options, item_mentions, max(item_mentions)),
         "any place of the object": list(set(with_item)),
-    }
+        "object's most held place": _with_count(options, times_held, max(times_held)),
+    } | {rule: list(set(picks)) for rule, picks in by_kind.items()}
 
 
 def guess_by_names(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
-    """The object's last place in a sentence that names someone asked about."""
+    """The object's places in sentences that name someone asked about."""
     if not minds:
         return {}
-    for _, person, other, _, named_item, container in reversed(plot.events):
-        if named_item == item and container in options and (person in minds or other in minds):
-            return {"last place beside a name": [container]}
-    return {"last place beside a name": options}
+    places = [
+        event.container
+        for event in plot.events
+        if event.item == item and event.container in options and (event.person in minds or event.other in minds)
+    ]
+    return {"last place beside a name": places[-1:] or options, "a place beside a name": list(set(places)) or options}
 
 
 def guesses_by_one_mind(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
@@ -77,17 +98,20 @@ def _with_count(options: Sequence[int], counts: Sequence[int], wanted: int) -> l
 class Tally:
     """What each rule has scored on the questions of one depth."""
 
-    def __init__(self, depth: int, decoys: bool) -> None:
+    def __init__(self, depth: int, settings: StorySettings) -> None:
+        decoys = settings.has_decoys
         self.examples = 0
         self.paired = 0
         self.positions: Counter[tuple[int, int]] = Counter()
         """How often the answer stood at (number of options, position)."""
         self._chance = 0.0
         self._gains: dict[str, float] = {}
-        self._debts = dict.fromkeys(_WEIGHTS, 0.0)
+        self._weights = _WEIGHTS | _BLIND_WEIGHTS if decoys and settings.planted_cue is None else _WEIGHTS
+        self._debts = dict.fromkeys(self._weights, 0.0)
         if depth == 0:
             # A question of fact names nobody, and its answer is the real place: without decoys, the last mention.
             del self._debts["object's real place"], self._debts["last place beside a name"]
+            self._debts.pop("a place beside a name", None)
             if not decoys:
                 del self._debts["object's last place"], self._debts["object's place before last"]
 
@@ -100,7 +124,7 @@ class Tally:
         pull, chance = 0.0, 1 / options
         for rule, debt in self._debts.items():
             picks = guesses[rule]
-            pull += _WEIGHTS[rule] * debt * (1 / len(picks) - chance if answer in picks else -chance)
+            pull += self._weights[rule] * debt * (1 / len(picks) - chance if answer in picks else -chance)
         return pull
 
     def add(self, guesses: Guesses, answer: int, options: Sequence[int], paired: bool) -> None:

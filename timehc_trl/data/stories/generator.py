@@ -11,6 +11,7 @@ from timehc_trl.data.stories.accounts import accounts
 from timehc_trl.data.stories.balance import (
     PROMISED_RULES,
     TOLERANCE,
+    TRUE_PLACES,
     Guesses,
     Tally,
     guess_by_names,
@@ -29,7 +30,6 @@ Split = Literal["train", "validation", "test"]
 
 # Which objects start in which containers picks a story's split, so no seed, setting or order can put it in two.
 _SPLIT_BY_HASH: tuple[Split, ...] = ("train", "train", "validation", "test")
-_TRUE_PLACES = ("place", "move", "watched_move")
 _QUESTIONS_PER_OBJECT = 2
 _QUESTIONS_COMPARED = 12
 _PULL_ACCEPTED = 3.0
@@ -92,7 +92,7 @@ class StoryGenerator:
         vocabulary = HELD_BACK if split == "test" and settings.hold_back else COMMON
         self._vocabulary = vocabulary.terse(settings) if settings.terse else vocabulary
         self._rules = {depth: "" if settings.terse else rules_text(settings, depth) for depth in settings.depths}
-        self._tallies = {depth: Tally(depth, settings.has_decoys) for depth in settings.depths}
+        self._tallies = {depth: Tally(depth, settings) for depth in settings.depths}
         self._minds = {depth: list(permutations(range(settings.people), depth)) for depth in settings.depths}
         self._told: set[int] = set()
 
@@ -190,18 +190,16 @@ class StoryGenerator:
         return left != tally.is_due(share)
 
     def _options(self, plot: Plot, item: int) -> list[int]:
-        """Containers that the story mentions, the object's own first, since the others are easy to rule out."""
-        settings = self._settings
-        in_room = settings.containers_in(settings.room_of_object(item))
-        mentioned = {event.container for event in plot.events if event.container in in_room}
-        if settings.fair_options:
-            mentioned = {each.container for each in plot.events if each.item == item and each.action in _TRUE_PLACES}
-        if len(mentioned) < max(settings.choices, 2):
+        """Only containers that have held the object, since any other could be ruled out without following the order.
+
+        A planted cue is an unfair one on purpose, and counts every mention of a container.
+        """
+        choices, is_fair = self._settings.choices, self._settings.planted_cue is None
+        told = [event for event in plot.events if event.item == item]
+        places = sorted({event.container for event in told if event.action in TRUE_PLACES or not is_fair})
+        if len(places) < max(choices, 2):
             return []
-        if settings.choices in (0, len(mentioned)):
-            return sorted(mentioned)
-        own = {event.container for event in plot.events if event.item == item}
-        return sorted(sorted(mentioned), key=lambda each: (each not in own, self._random.random()))[: settings.choices]
+        return places if choices in (0, len(places)) else self._random.sample(places, choices)
 
     def _paired(self, question: _Question) -> _Question | None:
         pull, item, minds, options, (first,) = question

@@ -41,11 +41,9 @@ class StorySettings:
     min_depth: int = 0
     max_depth: int = 4
     event_kinds: Sequence[str] = EVENT_KINDS
-    """What may happen, beyond each object being put somewhere."""
+    """What may happen, beyond each object being put somewhere. It must include moves."""
     choices: int = 4
     """0 asks open questions, and fills `Example.candidates`."""
-    fair_options: bool = False
-    """Whether every option has held the object, so that none can be ruled out without the order of events."""
     order_pairs: float = 0.5
     """The share of examples that belong to an order pair."""
     hold_back: bool = True
@@ -131,7 +129,6 @@ class StorySettings:
         ):
             below, above = getattr(self, low), getattr(self, high)
             _require(below <= above, f"{low} ({below}) must not exceed {high} ({above})")
-        _require(type(self.fair_options) is bool, f"fair_options is {self.fair_options!r}; it must be true or false")
         _require(self.choices != 1, "choices is 1; it must be at least 2, or 0 for open questions")
         _require(
             self.furnished_rooms * self.containers <= _MOST_CONTAINERS,
@@ -142,36 +139,28 @@ class StorySettings:
         purpose = "to bring the people in and put each object somewhere" if self.has_opening else "for the objects"
         _require(self.min_events >= fixed, f"min_events is {self.min_events}, but it takes {fixed} events {purpose}")
         _require(
-            bool(self.event_kinds) or self.max_events == fixed,
-            f"with no event_kinds a story has exactly {fixed} events; set min_events and max_events to {fixed}",
-        )
-        _require(
             self.max_events - self.has_opening >= max(self.choices, 2),
             f"max_events is {self.max_events}, too few to mention {max(self.choices, 2)} containers to choose from",
         )
 
     def _check_event_kinds(self) -> None:
         kinds = self.event_kinds
+        _require("moves" in kinds, "event_kinds needs moves, since every option is a place that has held the object")
         _require(
             "exits" in kinds or self.rooms == 1, "without exits in event_kinds nobody changes room; set rooms to 1"
         )
         _require(
-            "secret_watching" not in kinds or ("exits" in kinds and "moves" in kinds),
-            "secret_watching needs moves and exits in event_kinds, since a watcher sees a move from outside",
+            "secret_watching" not in kinds or "exits" in kinds,
+            "secret_watching needs exits in event_kinds, since a watcher sees a move from outside",
         )
         _require("exits" in kinds or self.nobody_left is None, "nobody_left needs exits in event_kinds")
-        _require("moves" in kinds or not self.fair_options, "fair_options needs moves in event_kinds")
         _require(
             self.people > 1 or not (self.has_talk or "secret_watching" in kinds),
             "talk and secret_watching need at least 2 people",
         )
         _require(
-            self.max_depth == 0 or self.has_talk or ("exits" in kinds and "moves" in kinds),
-            "nobody can hold a false belief; set max_depth to 0, or add talk, or moves and exits, to event_kinds",
-        )
-        _require(
-            not self.order_pairs or self.min_depth > 0 or "moves" in kinds,
-            "without moves in event_kinds, order cannot change where an object is; set order_pairs to 0",
+            self.max_depth == 0 or self.has_talk or "exits" in kinds,
+            "nobody can hold a false belief; set max_depth to 0, or add talk or exits to event_kinds",
         )
 
 
