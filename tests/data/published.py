@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import zipfile
 
 from timehc_trl.data.benchmarks.reading import BENCHMARKS
@@ -14,6 +15,7 @@ def write_published_files(folder):
         target = folder / write.__name__.lstrip("_")
         target.mkdir(parents=True)
         write(target)
+    shutil.copytree(folder / "hitom", folder / "hitom_fresh")
     return folder
 
 

@@ -29,10 +29,10 @@ def test_convert_writes_a_file_and_keeps_it(tmp_path, capsys):
     assert load_examples(tmp_path / "own.jsonl") == load_examples(SAMPLE)
 
 
-def test_prepare_says_how_to_keep_tombench_out_of_training(small_files, tmp_path, capsys):
+def test_prepare_names_tombenchs_request_until_it_is_kept_out_of_training(small_files, tmp_path, capsys):
     command = ["data", "prepare", "--data_dir", str(small_files), "--sources", "tomi,", "ToMBench", "--output_dir"]
     main([*command, str(tmp_path / "a")])
-    assert "--test_only tombench" in capsys.readouterr().out
+    assert "nobody train on it" in capsys.readouterr().out
     main([*command, str(tmp_path / "b"), "--test_only", "tombench"])
     assert "nobody train" not in capsys.readouterr().out
     assert {example.source for example in load_examples(tmp_path / "b")} == {"tomi"}

@@ -1,6 +1,7 @@
 import hashlib
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -60,8 +61,53 @@ def test_repeats_and_conflicts_are_dropped(paper):
 
 def test_the_default_splits_never_change(paper):
     """Published scores rest on these very rows."""
-    ids = [example.id for split in ("train", "validation", "test") for example in paper[1][split]]
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "36418fbd750ca115"
+    digests = {
+        split: hashlib.sha256(" ".join(example.id for example in paper[1][split]).encode()).hexdigest()[:16]
+        for split in ("train", "validation", "test")
+    }
+    assert digests == {"train": "8499aff3ab133edf", "validation": "233fbf360f479e49", "test": "e4b4a6d64591f32b"}
+
+
+def test_tomis_faulty_labels_are_tested_on_and_never_taught(paper):
+    manifest, splits = paper
+    faulty = {
+        split: sum(row.source == "tomi" and row.tracker_answer != row.answer for row in splits[split])
+        for split in ("train", "validation", "test")
+    }
+    assert faulty == {"train": 0, "validation": 0, "test": 13}
+    assert len(manifest["sources"]["tomi"]["dropped"]["the story contradicts the label"]) == 316 + 206 + 286 + 196
+
+
+@pytest.mark.parametrize("renames", range(5))
+def test_a_kill_between_renames_never_mixes_two_preparations(renames, small_files, tmp_path, monkeypatch):
+    folder, rename, done = tmp_path / "out", Path.replace, []
+    prepare(folder, data_dir=small_files, sources=["tomi", "exploretom"])
+    before = contents(folder)
+    prepare(tmp_path / "whole", data_dir=small_files, sources=["hitom", "tomato", "tomi"], test_only=["tomi"])
+
+    def killing(path, target):
+        if target.parent == folder:
+            if len(done) == renames:
+                raise KeyboardInterrupt
+            done.append(target)
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "replace", killing)
+    with pytest.raises(KeyboardInterrupt):
+        prepare(folder, data_dir=small_files, sources=["hitom", "tomato", "tomi"], test_only=["tomi"], overwrite=True)
+    if not renames:
+        assert contents(folder) == before
+        return
+    assert contents(folder).items() <= contents(tmp_path / "whole").items()
+    with pytest.raises(InputError, match="preparation was cut off"):
+        load_examples(folder, split="train")
+
+
+def test_a_split_that_was_changed_is_refused(small_files, tmp_path):
+    prepare(tmp_path / "out", data_dir=small_files, sources=["tomi"])
+    (tmp_path / "out/train.jsonl").write_bytes((tmp_path / "out/test.jsonl").read_bytes())
+    with pytest.raises(InputError, match=r"train\.jsonl is not the file that manifest\.json describes"):
+        load_examples(tmp_path / "out", split="test")
 
 
 @pytest.mark.parametrize("options", [{}, {"full": True}, {"split": "rows", "full": True}])
@@ -115,6 +161,9 @@ def test_an_earlier_folder_survives_a_refusal_and_a_failure(small_files, tmp_pat
         ({"sources": ["tomy"]}, "no source 'tomy'"),
         ({"sources": [""]}, "--sources is empty"),
         ({"test_only": ["bench"]}, "no source 'bench'"),
+        ({"lessons": -1}, "from 0 to 100,000"),
+        ({"lessons": 5, "sources": ["socialiqa"]}, "needs training stories"),
+        ({"validation_rows": 0}, "at least 1"),
         ({"split": "random"}, "stories, rows"),
         ({"data_dir": "/no/such/folder"}, "is not a folder"),
     ],

@@ -1,10 +1,12 @@
+from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 from timehc_trl import Example, InputError
 from timehc_trl.data.benchmarks.reading import read_benchmark
-from timehc_trl.evaluation.shortcuts import PER_SOURCE, best_shortcut, shortcut_scores
+from timehc_trl.evaluation.shortcuts import PER_SOURCE, Baselines, best_shortcut, shortcut_scores
 
 STORY = [
     "The plum is in the red_tin.",
@@ -83,6 +85,12 @@ def pools(benchmark_files):
         ("exploretom", "train", {}, "yes, unaware or place", 77.4, 0.5),
         ("hitom", "test", {"depth": 3}, "first place", 51.7, 0.05),
         ("hitom", "test", {"depth": 4}, "first place", 54.2, 0.05),
+        ("hitom", "test", {"depth": 3}, "the story's depth-2 label", 69.2, 0.05),
+        ("hitom", "test", {"depth": 4}, "the story's depth-2 label", 64.2, 0.05),
+        ("hitom", "test", {"depth": 3}, "place when the first of them left", 95.8, 0.05),
+        # All but the seven labels that the story contradicts.
+        ("hitom", "test", {"depth": 4}, "place when the first of them left", 94.2, 0.05),
+        ("hitom_fresh", "test", {"depth": 4}, "place when the first of them left", 100, 0.05),
         ("simpletom", "test", {"task": "behavior"}, "shortest option", 90.5, 0.05),
         ("opentom", "test", {"question_type": "location_coarse", "depth": 1}, "majority label", 71.2, 0.05),
         ("opentom", "test", {"question_type": "location_coarse", "depth": 2}, "majority label", 61.6, 0.05),
@@ -104,3 +112,18 @@ def test_on_bigtom_a_negation_gives_the_forward_tasks_away(pools):
 
 def test_on_tombench_the_first_option_that_the_story_names_beats_every_letter(pools):
     assert best_shortcut(pools("tombench")["train"]) == ("first place", pytest.approx(0.386, abs=0.0005))
+
+
+@pytest.mark.parametrize("depth", [3, 4])
+def test_every_rule_is_near_chance_on_the_hard_test(depth):
+    examples = [example for example in read_benchmark("hitom_hard").rows.pools["test"] if example.depth == depth]
+    scores = shortcut_scores(examples)
+    for rule in ("first place", "last place", "place when the first of them left", "the story's depth-2 label"):
+        assert scores[rule] == pytest.approx(1 / 5, abs=0.02), rule
+    assert max(scores.values()) < 0.27
+
+
+def test_a_guess_at_a_set_takes_or_leaves_each_option():
+    example = Example(id="a", story=["Ann left."], question="Who?", choices=["Ann", "Bo", "Cy"], answer=["Ann", "Bo"])
+    assert shortcut_scores([example, replace(example, id="b", answer=["Cy"])]) == {"majority label": 0.5}
+    assert Baselines([example]).chance(np.arange(1)) == 1 / 8

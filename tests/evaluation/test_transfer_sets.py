@@ -72,7 +72,7 @@ def test_a_model_that_ignores_beliefs_and_causes_scores_nothing_strictly(example
     monkeypatch.setenv("COLUMNS", "140")
     with serving(respond) as server:
         flags = ["--model_name_or_path", "m", "--base_url", server.url, "--dataset_name", str(tmp_path / "data")]
-        main(["eval", *flags, "--output_dir", str(tmp_path / "run")])
+        main(["eval", *flags, "--paradigm", "timehc", "--output_dir", str(tmp_path / "run")])
     summary = json.loads((tmp_path / "run/summary.json").read_bytes())
     bigtom, emobench = summary["by_source"].values()
     assert (bigtom["accuracy"], *(bigtom["strict"][key] for key in ("n", "accuracy", "chance"))) == (0.5, 30, 0, 0.25)

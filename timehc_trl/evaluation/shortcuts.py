@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from timehc_trl.data.benchmarks.hitom import DEPTH_2_LABEL
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import codes_of
 from timehc_trl.task.example import LETTERS, Example
@@ -18,7 +19,10 @@ PER_SOURCE = "each source's best rule"
 MAJORITY_LABEL, ALWAYS = "majority label", "always"
 
 _WORD = re.compile(r"[^\W_]+")
-_ASKS_ABOUT_THE_START = re.compile(r" (?:beginning|before) ")
+_ASKS_ABOUT_THE_START = re.compile(r" (?:beginning|before|begin|initially) ")
+_NAME = re.compile(r"\b[A-Z]\w+")
+_LEAVES = re.compile(r" (?:exited|left|departed|vacated|out of) ")
+_TALKS = re.compile(r" that ")
 _STOCK_ANSWERS = (" yes ", " does not know")
 
 
@@ -39,6 +43,9 @@ class _Question(NamedTuple):
     source: str
     story: tuple[str, ...]
     """As written."""
+    people: list[str]
+    """Those whom the question names, outermost first."""
+    depth_2_label: str
 
 
 def _first_or_last_place(question: _Question) -> list[str]:
@@ -48,6 +55,18 @@ def _first_or_last_place(question: _Question) -> list[str]:
 def _stock_answer_or_place(question: _Question) -> list[str]:
     stock = [option for option in question.options if option.startswith(_STOCK_ANSWERS)]
     return stock or _first_or_last_place(question)
+
+
+def _place_on_leaving(question: _Question, people: list[str]) -> list[str]:
+    """Where the object was when the first of `people` first left a room. Talk moves nothing."""
+    units = [_words(unit) for unit in question.story]
+    thing, place = _thing_asked_about(question.text, "".join(units)), list[str]()
+    for unit in units if people else ():
+        if thing in unit and not _TALKS.search(unit):
+            place = [option for option in question.options if option in unit][-1:] or place
+        elif place and _LEAVES.search(unit) and any(person in unit for person in people):
+            break
+    return place
 
 
 def _by_length(question: _Question, extreme: Callable[[list[int]], int]) -> list[str]:
@@ -63,7 +82,7 @@ def _old_state_if_negated(question: _Question) -> list[str]:
     old, new = set("".join(before).split()), set(change.split())
     sign = 1 if " not " in ending else -1
     fits = [
-        sign * (len((words := set(each.split())) & old - new) - len(words & new - old)) for each in question.options
+        sign * (len((words := set(option.split())) & old - new) - len(words & new - old)) for option in question.options
     ]
     return [option for option, fit in zip(question.options, fits, strict=True) if fit == max(fits)]
 
@@ -77,6 +96,9 @@ _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
     "shortest option": lambda question: _by_length(question, min),
     "longest option": lambda question: _by_length(question, max),
     "old state if negated": _old_state_if_negated,
+    "place when the first of them left": lambda question: _place_on_leaving(question, question.people),
+    "place when the outermost left": lambda question: _place_on_leaving(question, question.people[:1]),
+    "the story's depth-2 label": lambda question: [question.depth_2_label] if question.depth_2_label else [],
 }
 READS_ORDER = _FIXED_RULES.keys() - {"shortest option", "longest option"}
 
@@ -99,16 +121,9 @@ class Baselines:
 
     def __init__(self, examples: Sequence[Example]) -> None:
         self._sources = codes_of(example.source for example in examples)
-        self._labels = codes_of(_words(example.answer) for example in examples)
+        self._labels = codes_of(_words(example.answer_text) for example in examples)
         self._letters = np.array([_position_of_label(example) for example in examples])
-        credits = np.array(
-            [
-                _credits(
-                    each.source, tuple(each.story), each.question, tuple(each.choices or each.candidates), each.answer
-                )
-                for each in examples
-            ]
-        )
+        credits = np.array([_credits_of(example) for example in examples])
         self._chances, self._rule_credits = credits[:, 0], credits[:, 1:]
 
     def chance(self, rows: Rows) -> float | None:
@@ -128,9 +143,9 @@ class Baselines:
                 positions < 0, chances, positions == counts.argmax()
             )
         return credits | {
-            rule: np.where(np.isnan(each), chances, each)
-            for rule, each in zip(_FIXED_RULES, self._rule_credits[rows].T, strict=True)
-            if not np.isnan(each).all()
+            rule: np.where(np.isnan(scores), chances, scores)
+            for rule, scores in zip(_FIXED_RULES, self._rule_credits[rows].T, strict=True)
+            if not np.isnan(scores).all()
         }
 
     def best(self, rows: Rows) -> Shortcut:
@@ -149,23 +164,40 @@ class Baselines:
             rule: credits[rule] for rule in (*_FIXED_RULES, *credits) if rule in credits and rule != MAJORITY_LABEL
         }
         rules |= {} if "first place" in rules else {"even guess": chances}
-        chance, *scores = (float(np.multiply.reduceat(each, starts).mean()) for each in (chances, *rules.values()))
+        chance, *scores = (float(np.multiply.reduceat(row, starts).mean()) for row in (chances, *rules.values()))
         best = max(map(Shortcut, rules, scores), key=lambda shortcut: round(shortcut.accuracy, 9))
         return None if self.chance(rows) is None else chance, best
+
+
+def _credits_of(example: Example) -> tuple[float, ...]:
+    """The expected score of an even guess, then of each fixed rule. NaN where there is nothing to guess from."""
+    offered = tuple(example.choices or example.candidates)
+    if not isinstance(example.answer, str):
+        # An even guess at a set takes or leaves each option, and the rules pick only one.
+        return (0.5 ** len(offered) if offered else np.nan, *[np.nan] * len(_FIXED_RULES))
+    depth_2_label = str(example.extra.get(DEPTH_2_LABEL) or "")
+    return _credits(example.source, tuple(example.story), example.question, offered, example.answer, depth_2_label)
 
 
 # Cached, since the runs of a report answer the same questions.
 @lru_cache(maxsize=2**15)
 def _credits(
-    source: str, story: tuple[str, ...], asked: str, offered: tuple[str, ...], answer: str
+    source: str, story: tuple[str, ...], asked: str, offered: tuple[str, ...], answer: str, depth_2_label: str
 ) -> tuple[float, ...]:
-    """The expected score of an even guess, then of each fixed rule. NaN where there is nothing to guess from."""
     text, options, label = _words(asked), [_words(option) for option in offered], _words(answer)
+    names = dict.fromkeys(map(_words, _NAME.findall(asked.partition(" ")[2])))
     question = _Question(
-        text, options, [len(option) for option in offered], _places(story, text, options), source, story
+        text=text,
+        options=options,
+        lengths=[len(option) for option in offered],
+        places=_places(story, text, options),
+        source=source,
+        story=story,
+        people=list(names),
+        depth_2_label=depth_2_label and _words(depth_2_label),
     )
     guesses = [options, *(rule(question) for rule in _FIXED_RULES.values())]
-    return tuple(each.count(label) / len(each) if each else np.nan for each in guesses)
+    return tuple(picks.count(label) / len(picks) if picks else np.nan for picks in guesses)
 
 
 def _places(story: Sequence[str], question: str, options: list[str]) -> list[str]:
@@ -185,14 +217,15 @@ def _thing_asked_about(question: str, story: str) -> str:
     """The longest run of words after the question's first "the" that the story also holds."""
     thing = " "
     for word in question.partition(" the ")[2].split():
-        if f"{thing}{word} " not in story:
+        if word in ("is", "was") or f"{thing}{word} " not in story:
             break
         thing += f"{word} "
     return thing
 
 
 def _position_of_label(example: Example) -> int:
-    return example.choices.index(example.answer) if example.answer in example.choices else -1
+    is_choice = isinstance(example.answer, str) and example.answer in example.choices
+    return example.choices.index(example.answer_text) if is_choice else -1
 
 
 @lru_cache(maxsize=2**16)

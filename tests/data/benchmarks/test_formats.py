@@ -67,7 +67,7 @@ def test_tomato_keeps_a_turn_of_two_lines_whole(small_files):
     assert (example.kind, example.answer) == ("conversation", "to keep it")
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize("name", [name for name, benchmark in BENCHMARKS.items() if benchmark.row_counts])
 @pytest.mark.parametrize("content", [b"<html>\nSign in\n</html>", b"\xff\xfe\x00", b'{"a": 1}\n{"a": 2}'])
 def test_another_file_under_the_same_name_is_refused(name, content, small_files):
     for file in (small_files / name).rglob("*.*"):

@@ -7,7 +7,9 @@ about back to the object, and each question is chosen to keep every such rule at
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from timehc_trl.data.benchmarks.benchmark import Benchmark, Rows, benchmark_example
 from timehc_trl.data.benchmarks.hitom import DEPTH_2_LABEL, RULES
@@ -25,32 +27,41 @@ _COLOURS = ("red", "green", "blue")
 _GRAMMAR = HitomGrammar()
 
 
+class _Offer(NamedTuple):
+    events: list[StoryEvent]
+    question: Question
+    guesses: dict[str, str]
+    """What each shortcut would answer."""
+    answer: str
+
+
 def read(_: Mapping[str, Path]) -> Rows:
     """Validation asks nothing deeper than training does, so that no choice of a model rests on the tested depths."""
     pools = {"test": _TEST_DEPTHS, "validation": _VALIDATION_DEPTHS}
     return Rows({pool: [row for depth in depths for row in _examples(depth)] for pool, depths in pools.items()})
 
 
-def _examples(depth: int) -> Iterator[Example]:
+@cache
+def _examples(depth: int) -> list[Example]:
+    return list(_balanced_examples(depth))
+
+
+def _balanced_examples(depth: int) -> Iterator[Example]:
     generator = random.Random(f"{SOURCE}:{depth}")
     lead: Counter[str] = Counter()
     """How many more questions each rule has got right than chance would, in fifths."""
-    for _ in range(_PER_DEPTH):
+    for number in range(_PER_DEPTH):
         offers = [offer for _ in range(_STORIES_COMPARED) for offer in _offers(generator, depth)]
-        _, events, question, guesses, answer = min(
-            (
-                (_pull(lead, guesses, answer), events, question, guesses, answer)
-                for events, question, guesses, answer in offers
-            ),
-            key=lambda offer: offer[0],
-        )
+        events, question, guesses, answer = min(offers, key=lambda offer: _pull(lead, offer))
         lead.update({rule: _gain(guess, answer) for rule, guess in guesses.items()})
-        containers = sorted({event.container for event in events if event.item == question.thing})
+        others = sorted({event.container for event in events if event.item == question.thing} - {answer})
+        choices = generator.sample(others, len(others))
+        choices.insert(number % _CONTAINERS, answer)
         yield benchmark_example(
             SOURCE,
             story=[_GRAMMAR.write_event(event) for event in events],
             question=_GRAMMAR.write_question(question, events),
-            choices=generator.sample(containers, len(containers)),
+            choices=choices,
             answer=answer,
             depth=depth,
             question_type="belief",
@@ -63,12 +74,12 @@ def _gain(guess: str, answer: str) -> int:
     return _CONTAINERS * (guess == answer) - 1
 
 
-def _pull(lead: Counter[str], guesses: Mapping[str, str], answer: str) -> int:
+def _pull(lead: Counter[str], offer: _Offer) -> int:
     """How far from chance the rules would stand with this question."""
-    return sum((lead[rule] + _gain(guess, answer)) ** 2 for rule, guess in guesses.items())
+    return sum((lead[rule] + _gain(guess, offer.answer)) ** 2 for rule, guess in offer.guesses.items())
 
 
-def _offers(generator: random.Random, depth: int) -> Iterator[tuple[list[StoryEvent], Question, dict[str, str], str]]:
+def _offers(generator: random.Random, depth: int) -> Iterator[_Offer]:
     events = _draw_story(generator)
     rules, item = HitomRules(events), events[1].item
     for event in events:
@@ -82,7 +93,7 @@ def _offers(generator: random.Random, depth: int) -> Iterator[tuple[list[StoryEv
             if depth > 2:
                 guesses["depth 2"] = rules.beliefs.belief(question.subject, chain[-2:]) or ""
                 guesses["outer two"] = rules.beliefs.belief(question.subject, chain[:2]) or ""
-            yield events, question, guesses, rules.beliefs.belief(question.subject, chain) or ""
+            yield _Offer(events, question, guesses, rules.beliefs.belief(question.subject, chain) or "")
 
 
 def _guesses(events: Sequence[StoryEvent], item: str, chain: Sequence[str]) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from string import Formatter
 
 from timehc_trl.data.tracking.script import Question, StoryEvent
@@ -50,7 +49,7 @@ def people_in(fields: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def write_event(template: str, event: StoryEvent) -> str:
-    return template.format(**asdict(event), person=event.person, group=listed(event.people))
+    return template.format(**vars(event), person=event.person, group=listed(event.people))
 
 
 def write_question(template: str, question: Question, event: str = "") -> str:
