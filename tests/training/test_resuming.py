@@ -15,6 +15,7 @@ from timehc_trl.commands import train_flags
 from timehc_trl.data.identity import story_fingerprint
 from timehc_trl.data.writing import write_examples
 from timehc_trl.store.run_record import knows_all_stories, taught_reply_tokens, trained_stories
+from timehc_trl.store.writing import locked_folder
 from timehc_trl.task.judging import JUDGE_VERSION
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -106,8 +107,13 @@ def test_the_record_holds_the_stories_and_the_reply_length_of_every_run_behind_a
     assert record_of()["hub_ids"] == {}
 
 
-@pytest.mark.parametrize("flags", ["--overwrite_output_dir", "--resume_from_checkpoint true"])
-def test_a_second_run_in_one_folder_is_refused(capsys, flags):
+@pytest.mark.parametrize("flags", ["--overwrite_output_dir", "--resume_from_checkpoint true", "--dry_run"])
+def test_a_folder_that_another_process_holds_is_refused(capsys, flags):
+    with locked_folder(Path("run")):
+        assert "another process is writing run" in refusal(capsys, train, "sft", flags)
+
+
+def test_a_run_holds_its_folder_for_as_long_as_it_trains():
     def trainer(**options):
         args = TimeHCSFTConfig("run", max_steps=1, use_cpu=True, overwrite_output_dir=True)
         return TimeHCSFTTrainer("model", args, train_dataset=tales(2), **options)
@@ -115,7 +121,6 @@ def test_a_second_run_in_one_folder_is_refused(capsys, flags):
     class Intruder(TrainerCallback):
         def on_step_end(self, args, state, control, **kwargs):
             before = contents("run")
-            assert "another process is writing run" in refusal(capsys, train, "sft", flags)
             with pytest.raises(InputError, match="another process is writing run"):
                 second.train()
             intrusions.append(contents("run") == before)
