@@ -146,3 +146,13 @@ def test_a_check_refuses_a_folder_that_cannot_be_resumed(command):
         check(parse(Flags, arguments[1:], "eval"))
         with pytest.raises(InputError, match="seed: was 0"):
             check(parse(Flags, [*arguments[1:], "--seed", "1"], "eval"))
+
+
+@pytest.mark.parametrize("collapsed", [True, False])
+def test_the_summary_says_when_a_model_has_collapsed(command, tmp_path, capsys, collapsed):
+    labels = ["coat", "bowl"]
+    rows = [{"text": f"Day {day}.", "question": f"{day % 2}?", "answer": labels[day % 2]} for day in range(20)]
+    (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with serving(lambda body: reply(labels[0 if collapsed else question(body)])) as server:
+        main([*command, "--base_url", server.url])
+    assert ("collapsed" in capsys.readouterr().out) == collapsed

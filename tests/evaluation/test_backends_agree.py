@@ -13,6 +13,7 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from timehc_trl.cli import main
+from timehc_trl.evaluation.predictions import read_settings
 from timehc_trl.evaluation.run import evaluate_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -50,11 +51,14 @@ def test_greedy_float32_replies_agree(benchmark_files, tmp_path, monkeypatch):
 
     def replies(name, **options):
         run = evaluate_model(model, data, tmp_path / name, limit=100, paradigm="system1", max_new_tokens=12, **options)
-        return [(each.reply, each.answer, each.tokens, each.finish_reason) for each in run.predictions]
+        return [(row.reply, row.answer, row.tokens, row.finish_reason) for row in run.predictions]
 
     runs = {backend: replies(backend, backend=backend, dtype="float32") for backend in ("transformers", "vllm")}
     with vllm_serve(model, tmp_path / "server.log") as address:
         runs["vllm serve"] = replies("served", base_url=address)
+    assert read_settings(tmp_path / "served").sampler == [
+        {"served_as": [model], "served_from": model, "refused_parameters": []}
+    ]
 
     # Whole replies are compared, since this model seldom writes an answer block and None would always agree.
     assert len(set(runs["transformers"])) > 50

@@ -88,6 +88,9 @@ def ask_all(
 
 def read_question(story: str | Sequence[str], question: str, choices: Sequence[str], several_answers: bool) -> Example:
     """As a row of a file is read, so that a story is cut into the same events."""
+    for name, text in (("story", "".join(story)), ("question", question)):
+        if not text.strip():
+            raise InputError(f"the {name} is empty")
     row = {
         "story": story if isinstance(story, str) else list(story),
         "question": question,

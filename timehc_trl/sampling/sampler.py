@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any, Literal, Protocol
 
 from timehc_trl.ranges import check_ranges
@@ -70,10 +69,9 @@ class Completion:
 
 def token_count(reported: object) -> int | None:
     """What a service reports, if it is a count of tokens. An odd one is unknown, and costs the reply nothing."""
-    if isinstance(reported, bool) or not isinstance(reported, Real):
+    if isinstance(reported, bool) or not isinstance(reported, int | float):
         return None
-    count = float(min(reported, _TOO_MANY_TOKENS))
-    return int(count) if 0 <= count < _TOO_MANY_TOKENS and count.is_integer() else None
+    return int(reported) if 0 <= reported < _TOO_MANY_TOKENS and reported % 1 == 0 else None
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class _Connection(openai.DefaultHttpxClient):
         self._owns_openai_variables = owns_openai_variables
         self._seconds = seconds
 
-    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+    def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
         if not self._owns_openai_variables:
             for name in set(request.headers) - _NEUTRAL_HEADERS:
                 del request.headers[name]
@@ -90,7 +90,7 @@ class _Connection(openai.DefaultHttpxClient):
     def _read_in_time(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
         """The client's own timeout starts again with every byte, and a busy service sends newlines to that end."""
         deadline, chunks = monotonic() + self._seconds, []
-        with closing(super().send(request, **options | {"stream": True})) as response:
+        with closing(super().send(request, stream=True, **options)) as response:
             for chunk in response.iter_raw():
                 if monotonic() > deadline:
                     raise httpx2.ReadTimeout(f"no whole reply within {self._seconds:g} seconds", request=request)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from timehc_trl.sampling.checkpoint import find_record, trained_prompter
+from timehc_trl.sampling.checkpoint import HubUnreachable, find_record, trained_prompter
 from timehc_trl.store.run_record import RunRecord
 from timehc_trl.task.prompts import Prompter
 
@@ -21,8 +21,12 @@ _IN_MEMORY: WeakKeyDictionary[Any, Teaching] = WeakKeyDictionary()
 
 def stored_teaching(model_name_or_path: str, revision: str | None = None) -> Teaching | None:
     """None for a model that was not trained here."""
-    prompter = trained_prompter(model_name_or_path, revision)
-    return Teaching(prompter, find_record(model_name_or_path, revision)) if prompter else None
+    if not (prompter := trained_prompter(model_name_or_path, revision)):
+        return None
+    try:
+        return Teaching(prompter, find_record(model_name_or_path, revision))
+    except HubUnreachable:  # The cache holds the prompt alone.
+        return Teaching(prompter)
 
 
 def note_teaching(model: Any, prompter: Prompter, record: RunRecord) -> None:
