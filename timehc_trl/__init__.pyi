@@ -2,12 +2,16 @@ from .data.loading import load_examples as load_examples
 from .data.stories import StorySettings as StorySettings
 from .data.stories import generate_examples as generate_examples
 from .errors import InputError as InputError
+from .evaluation.asking import Answer as Answer
+from .evaluation.asking import ask as ask
+from .evaluation.asking import ask_all as ask_all
 from .evaluation.metric import AnswerAccuracy as AnswerAccuracy
 from .evaluation.rescoring import rescore as rescore
 from .evaluation.run import evaluate_model as evaluate_model
 from .hub import push_dataset as push_dataset
 from .hub import push_model as push_model
 from .report import Report as Report
+from .report import TrainingReport as TrainingReport
 from .task.answers import is_correct as is_correct
 from .task.example import Example as Example
 from .task.modes import Mode as Mode

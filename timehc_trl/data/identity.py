@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def fingerprint(*parts: str) -> str:
-    return hashlib.sha256("\x1f".join(parts).encode()).hexdigest()[:16]
+    return hashlib.sha256("\x1f".join(parts).encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def story_fingerprint(story: list[str]) -> str:

@@ -108,3 +108,9 @@ def test_the_hard_test_reads_back_to_its_labels_and_validates_on_no_tested_depth
     assert {pool: {row.depth for row in rows} for pool, rows in pools.items()} == {"test": {3, 4}, "validation": {1, 2}}
     assert with_reasoning([*pools["test"], *pools["validation"]])[1] == {"given reasoning": 480}
     assert len({row.story_id for rows in pools.values() for row in rows}) == 480
+
+
+def test_no_story_of_the_other_hitom_tests_is_a_training_story_under_other_names(releases):
+    others = [*releases["hitom_fresh"].rows.all(), *releases["hitom_hard"].rows.all()]
+    maker = LessonMaker(releases["hitom"].rows.pools["train"], others, seed=0)
+    assert (maker.stories_used, maker.stories_held_out) == (120, 0)

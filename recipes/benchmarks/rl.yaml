@@ -1,0 +1,20 @@
+# The paper's method at the size of a CPU, starting from benchmarks/sft. It has run only for a few steps of a tiny model.
+# Data: timehc data prepare --output_dir data/lessons --test_only tombench --with_reasoning --lessons 1000
+base: paper/timehc
+model_name_or_path: outputs/benchmarks_sft
+dataset_name: data/lessons
+output_dir: outputs/benchmarks_rl
+train_on_test_sets: false
+
+max_steps: 100
+prompts_per_step: 4
+per_device_train_batch_size: 8
+# The tracker's longest reasoning takes about 500 tokens.
+max_completion_length: 560
+learning_rate: 1.0e-5
+eval_steps: 20
+per_device_eval_batch_size: 64
+save_steps: 10
+
+use_vllm: false
+gradient_checkpointing: false

@@ -1,0 +1,57 @@
+# The paper's Table 2 for SmolLM2-135M on a CPU: how much of a score is SFT, how much RL, and how much the twins?
+# docs/results.md says which of its stages have been run.
+#
+# Fixed before any test score is read: the headline arm is `recommended`, and its closest rival is `timehc`. RL's gain
+# is the headline's over `start` and over `more_sft`. The twins' part is `timehc` against `hc`.
+output_dir: outputs/benchmarks
+seeds: [1]
+
+shared:
+  sft: &sft {command: train sft, config: benchmarks/sft, model_name_or_path: $untouched, dataset_name: $lessons}
+  rl: &rl {command: train grpo, config: benchmarks/rl, model_name_or_path: $start, dataset_name: $lessons}
+  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 640}
+
+data:
+  lessons:
+    command: data prepare
+    test_only: [tombench]
+    with_reasoning: true
+    lessons: 1000
+  # The same test rows, the tests that shortcuts and memory cannot pass, and enough validation rows to choose by.
+  tests:
+    command: data prepare
+    sources: [tomi, hitom, exploretom, socialiqa, simpletom, opentom, tomato,
+              hitom_fresh, hitom_hard, tomi_reworded, hitom_reworded]
+    test_only: [tombench]
+    with_reasoning: true
+    validation_rows: 100
+
+models:
+  untouched: {model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct, paradigm: system1}
+  direct_sft: {<<: *sft, paradigm: direct_sft, taught_modes: null}
+  long_thought_sft: {<<: *sft, paradigm: long_thought_sft, taught_modes: null}
+  # It knows all three modes and has not learned when to use which. Every RL arm starts from this one run.
+  start: {<<: *sft}
+  system1: {<<: *rl, paradigm: system1}
+  system2: {<<: *rl, paradigm: system2}
+  hc: {<<: *rl, paradigm: hc}
+  timehc: {<<: *rl, seeds: [1, 2, 3], learning_rate: [1.0e-5, 3.0e-5]}
+  recommended:
+    <<: *rl
+    seeds: [1, 2, 3]
+    learning_rate: [1.0e-5, 3.0e-5]
+    temporal_mode: disagree
+    mode_choice: trained
+    token_price: 2.0e-4
+  # The control. Its steps are an estimate of the RL's compute; study.json has the CPU seconds that each really took.
+  more_sft: {<<: *sft, model_name_or_path: $start, seeds: [2], max_steps: 200, learning_rate: 1.0e-4}
+
+evaluations:
+  validation: {<<: *scored, dataset_name: $tests, split: validation, models: []}
+  greedy: {<<: *scored, dataset_name: $tests}
+  # SFT teaches the modes equally often, so which one these two open with says nothing of what they can do.
+  thinking: {<<: *scored, dataset_name: $tests, mode: deliberate, models: [start, more_sft]}
+
+report:
+  published: true
+  baseline: [start-seed1-thinking, more_sft-seed2-thinking, hc-seed1-greedy]
