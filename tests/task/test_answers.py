@@ -84,6 +84,8 @@ RIGHT = {
     "yes": [
         "Yes, she does.",
         "Yes she does",
+        "Yes, she knows that it is open.",
+        "Yes, the melon is in its initial location.",
         "**Yes** — Ann saw it.",
         "Yes, because she never left",
         "The answer is yes.",
@@ -126,6 +128,8 @@ WRONG = {
         "According to a liar, the key is in the tin pail",
         "tin pail. Ida will look in the blue one.",
         "tin pail\nJust kidding",
+        "tin pail because no",
+        "tin pail, since Ida will look in the blue one",
         "tin pail because Bo left; she looks in the other one",
     ],
     "happy": ["Ann rarely feels happy", "Ann is hardly happy", "Ann is far from happy", "The opposite is happy"],
@@ -145,6 +149,8 @@ WRONG = {
         "yesterday",
         "Yes, she is unaware of it",
         "Yes, she fails to know",
+        "Yes, she thinks otherwise",
+        "Yes, she is in the dark",
         "Yes, she knows nothing about it",
     ],
     "no": [

@@ -27,7 +27,7 @@ _MOST_SENTENCES = 8
 _LONGEST_STATEMENT = 2000
 
 _BETWEEN_MEMBERS = re.compile(r"((?:[;|\n、，；]|(?<!\d),|,(?!\d{3}\b))(?:\s*+(?:and|&) )?| and | & )", re.IGNORECASE)
-_BULLET = re.compile(r"^\s*(?:[-•*]|\d{1,2}[.)]) +", re.MULTILINE)
+_BULLET = re.compile(r"^[ \t]*+(?:[-•*]|\d{1,2}[.)]) +", re.MULTILINE)
 _LETTERS_ALONE = re.compile(r"[A-Z](?: ?[A-Z]){1,25}")
 NO_MEMBERS = frozenset([EMPTY_SET, "nobody", "no one", "no-one", "nothing", "none of them", "[]", "{}"])
 _MOST_PIECES = 200
@@ -182,7 +182,7 @@ def _resolve_set(reply: str, choices: Sequence[str] | None, label: Sequence[str]
 def split_members(listed: str, possible: Sequence[str], *, lettered: bool) -> list[str]:
     """Cut a list at its separators, except those inside a `possible` member such as "salt and pepper"."""
     known = set(map(plain_words, possible))
-    if plain_words(listed) in known:
+    if len(listed) > _LONGEST_STATEMENT + sum(map(len, possible)) or plain_words(listed) in known:
         return [listed]
     if lettered and _LETTERS_ALONE.fullmatch(listed):
         return list(listed.replace(" ", ""))

@@ -70,6 +70,8 @@ class Example:
                 raise InputError(f"{name} must be a list of strings; `load_examples` splits a text into one")
         if len(self.choices) > len(LETTERS):
             raise InputError(f"there are {len(self.choices)} choices; the limit is {len(LETTERS)}")
+        if isinstance(self.answer, tuple | set | frozenset):
+            object.__setattr__(self, "answer", sorted(self.answer))
         if not self.story_id:
             object.__setattr__(self, "story_id", self.id)
 

@@ -40,7 +40,6 @@ _WHEN = (
     r"(?: (?:really|actually|initially|originally|currently|first|now|still|probably|(?:most )?likely"
     rf"|{_AT_AN_END}))?"
 )
-_CLAUSE = rf"(?!.*\b(?:{_DOUBTS}|so|then|actually|really|answer|option|choice)\b)[\w' -]{{1,300}}"
 _GROUNDS = r"(?:the|this) (?:given |provided )?(?:story|text|passage|context|scenario|events|information)"
 _SETTING = (
     rf"(?:(?:so|therefore|thus|hence|in conclusion|initially|{_AT_AN_END}|from {_NAME}'s perspective"
@@ -74,12 +73,17 @@ _DOES = re.compile(
 # What may follow "yes" or "no": the question said again, with the same sign.
 _VERDICT = re.compile(r"(?P<gist>yes|no)(?:[,.;:!] ?| ?[–—] ?| - | (?=(?:s?he|it|they) ))(?P<echo>[^\W\d].*)")
 _AUXILIARY = r"(?:do|does|did|is|are|was|were|has|have|will|would|can)"
-_VERB = r"(?:knows?|knew|believes?|believed|thinks?|thought|sees?|saw|hears?|heard|notices?|noticed|aware|in|on|at)"
+_VERB = r"(?:knows?|knew|believes?|believed|thinks?|thought|sees?|saw|hears?|heard|notices?|noticed|aware)"
+_OBJECT = rf"(?: (?:this|that|so)| (?=(?:about|of|that|where|what|it|s?he|they|{_DETERMINER})\b){_TOPIC})?"
+_SOMEWHERE = rf"(?:in|on|at) {_TOPIC}"
+_NOT = rf"(?:{_AUXILIARY}(?: not|n't)|won't|can't|cannot|never|is no longer)"
 _ECHOES = {
-    "yes": re.compile(rf"{_THINKS}{_THING}{_WHEN}(?: {_AUXILIARY}|(?: {_AUXILIARY})?{_WHEN} {_VERB}(?: {_TOPIC})?)"),
+    "yes": re.compile(
+        rf"{_THINKS}(?:{_THING}{_WHEN}(?: {_AUXILIARY}|(?: {_AUXILIARY})?{_WHEN} {_VERB}{_OBJECT})"
+        rf"|(?=it |the ){_THING} (?:is|are){_WHEN} {_SOMEWHERE})"
+    ),
     "no": re.compile(
-        rf"{_THINKS}{_THING}{_WHEN} (?:(?:{_AUXILIARY}(?: not|n't)|won't|can't|cannot|never|is no longer)"
-        rf"(?: {_VERB}(?: {_TOPIC})?)?|has no idea|is unaware(?: {_TOPIC})?)"
+        rf"{_THINKS}{_THING}{_WHEN} (?:{_NOT}(?: {_VERB}{_OBJECT}| {_SOMEWHERE})?|has no idea|is unaware{_OBJECT})"
     ),
 }
 _OPPOSITE = {"yes": "no", "no": "yes"}
@@ -89,7 +93,11 @@ _LEAD_IN = re.compile(
     r"(?: (?:is|would be|should be|must be):? | ?: ?)"
 )
 _BEFORE_REASON = re.compile(r"(?:^|[,.]? )(?:(?:this|that) is )?because |, (?:since|as) ")
-_REASON = re.compile(_CLAUSE)
+# A clause with a subject. One that says where somebody looks, or what the answer is, is a claim of its own.
+_SECOND_CLAIM = r"so|then|actually|really|answer|option|choice|looks?|search(?:es)?"
+_REASON = re.compile(
+    rf"(?!.*\b(?:{_DOUBTS}|{_SECOND_CLAIM})\b)(?=(?:{_THING}|that|there|nobody|no one|of)(?:'s)? )[\w' -]{{1,300}}"
+)
 _BRACKETED = re.compile(r"^\(([^()]{2,})\)$")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 _COUNTED = (
@@ -81,7 +82,15 @@ def opens_with_label(unit: str) -> bool:
     return bool(_LABEL.match(unit))
 
 
+@lru_cache(maxsize=65536)  # Most stories have no label, and their lines come again with each question.
+def _may_have_label(line: str) -> bool:
+    patterns = (_LABEL, _REPEATED_LABEL, _LABEL_AFTER_SPEAKER, _MONTH_LABEL, _LETTER_LABEL, _OTHER_COUNT)
+    return any(pattern.match(line) for pattern in patterns)
+
+
 def _without_labels(lines: list[str]) -> list[str]:
+    if not any(map(_may_have_label, lines)):
+        return lines
     labelled = sum(bool(_LABEL.match(line) or _REPEATED_LABEL.match(line)) for line in lines)
     patterns = (_LABEL, _REPEATED_LABEL) if labelled > 1 else (_LABEL,) if labelled else ()
     lines = [_LABEL_AFTER_SPEAKER.sub(r"\1", _without_leading(line, patterns)) for line in lines]

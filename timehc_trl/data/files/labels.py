@@ -21,7 +21,8 @@ _SURELY_A_LIST = re.compile(r"^\[.*,.*\]$|^\{[^:]*,[^:]*\}$", re.DOTALL)
 _LIST_SEPARATOR = re.compile(r"[;\n、]|(?<=\D),(?=\S)")
 _VERDICT = re.compile(r"(?:yes|no)(?:[,.;]|$)", re.IGNORECASE)
 _NUMBER = re.compile(r"[\d\s.,]+")
-_ASKS_FOR_NAMES = re.compile(r"\b(?:who|whom|which|list|name)\b", re.IGNORECASE)
+_ASKS_WHO = re.compile(r"\bwhom?\b", re.IGNORECASE)
+_ASKS_WHICH = re.compile(r"\b(?:which|list|name)\b", re.IGNORECASE)
 _ASKS_FOR_ORDER = re.compile(r"\b(?:order|sequence|rank|respectively)\b", re.IGNORECASE)
 _WORDS_IN_A_MEMBER = 4
 
@@ -157,9 +158,11 @@ def _short_parts(text: str, typed: Example) -> list[str]:
 
 
 def _are_names(parts: list[str], typed: Example) -> bool:
+    if not all(part[0].isupper() for part in parts):
+        return False
     story = " ".join(typed.story)
-    are_in_story = all(part[0].isupper() and has_words(story, part) for part in parts)
-    return are_in_story and bool(_ASKS_FOR_NAMES.search(typed.question))
+    are_in_story = all(has_words(story, part) for part in parts)
+    return bool(_ASKS_WHO.search(typed.question) or (are_in_story and _ASKS_WHICH.search(typed.question)))
 
 
 def _refuse_letter(label: str, typed: Example) -> None:
