@@ -6,16 +6,15 @@ output_dir: outputs/benchmarks_sft
 paradigm: hc
 taught_modes: [intuitive, surface, deliberate]
 
-# A step is four stories, each read once for all its questions and modes.
+# A step is two stories, each read once for all its questions and modes.
 batch_by_story: true
 per_device_train_batch_size: 2
-gradient_accumulation_steps: 2
 max_length: 2400
-max_steps: 600
+max_steps: 1200
 
-learning_rate: 4.0e-4
+learning_rate: 3.0e-4
 lr_scheduler_type: linear
-warmup_steps: 8
+warmup_steps: 10
 # Lessons use few words, and the others should keep their meaning.
 freeze_embeddings: true
 
@@ -23,4 +22,4 @@ gradient_checkpointing: false
 eval_strategy: "no"
 save_steps: 20
 save_total_limit: 1
-logging_steps: 5
+logging_steps: 10
