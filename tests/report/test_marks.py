@@ -54,7 +54,7 @@ def test_a_collapsed_model_is_called_that_and_its_gain_gets_no_star():
     difference = report.tables["differences"].cell("", "b − a", "custom")
     assert (difference.text, difference.mark) == ("+58.3", "‡§")
     assert "below chance" in report.tables["differences"].note
-    assert report.tables["sources"].cell("b", "custom", "Accuracy").mark == "!"
+    assert report.tables["sources"].cell("b", "custom", "Accuracy").mark == "#"
     assert any(
         caution.startswith("Run 'b' has collapsed: 100% of its answers are 'jar'") for caution in report.cautions
     )

@@ -92,6 +92,11 @@ def test_figure_3_sets_deep_questions_beside_the_published_values():
     assert [row.label for row in report.tables["modes"].rows][:3] == [f"Hi-ToM, depth {depth}" for depth in (2, 3, 4)]
 
 
+def test_a_difference_is_that_of_the_mean_where_a_run_has_seeds():
+    runs = {"backbone": scoring(2, 10, "tomi")} | {f"timehc-seed{n}": scoring(n, 10, "tomi") for n in (5, 9)}
+    assert values(Report(runs).tables["in_domain"], "", "Δ timehc − backbone") == pytest.approx([0.5, 0.5])
+
+
 def test_each_source_stands_by_depth_with_every_seed_their_mean_and_its_shortcuts():
     runs = {
         f"arm-seed{seed}": by_depth("deep", {3: 2 * seed, 4: seed}) + by_depth("shallow", {0: 10, 3: 5})

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from timehc_trl.evaluation.shortcuts import Rows
+from timehc_trl.evaluation.shortcuts import ALWAYS, Rows
 from timehc_trl.report.matching import Arm
 from timehc_trl.report.measures import Measure
 from timehc_trl.report.runs import Run
 from timehc_trl.report.table import Cell, Number, Row, Section
+
+_Measures = list[Measure | None]
 
 
 class Column(NamedTuple):
@@ -90,17 +92,19 @@ class Grid:
             return [measure.accuracy(shortcut) if measure else None for measure, shortcut in pairs]
 
         rows = [Row(run.name, accuracies(row)) for run, row in measures.items()]
+        means: dict[Arm, _Measures] = {}
         for arm in (arm for arm in self.arms if all(run in measures for run in arm.runs)):
             by_column = zip(*(measures[run] for run in arm.runs), strict=True)
-            pooled = [Measure.over_seeds(seeds) if all(seeds) else None for seeds in by_column]
-            rows.append(Row(f"{arm.name}, mean of {len(arm.runs)} seeds", accuracies(pooled), "total"))
+            means[arm] = [Measure.over_seeds(seeds) if all(seeds) else None for seeds in by_column]
+            rows.append(Row(f"{arm.name}, mean of {len(arm.runs)} seeds", accuracies(means[arm]), "total"))
         for first, second in self.differences:
-            pairs = zip(measures[first.run], measures[second.run], strict=True)
+            (name, own_row), (other_name, other_row) = _sides(first.run, second.run, measures, means)
+            pairs = zip(own_row, other_row, strict=True)
             cells: list[Cell] = [own.minus(other) if own and other else None for own, other in pairs]
-            rows.append(Row(f"Δ {first.run.name} − {second.run.name}", cells, "difference"))
+            rows.append(Row(f"Δ {name} − {other_name}", cells, "difference"))
         return rows
 
-    def _measures(self, line: Line) -> list[Measure | None]:
+    def _measures(self, line: Line) -> _Measures:
         """One for each column, then their average, which a line has only if it has every column."""
         measures = {column: Measure.of(line.run, rows) for column, rows in line.rows.items()}
         row = [measures.get(column) for column in self.columns]
@@ -117,7 +121,7 @@ class Grid:
             if (chance := baselines.chance(line.rows[column])) is not None:
                 chances[column] = Number(chance)
             for rule, accuracy in baselines.scores(line.rows[column]).items() if self.lists_shortcuts else ():
-                by_rule.setdefault(rule, {})[column] = Number(accuracy)
+                by_rule.setdefault("one letter" if rule.startswith(ALWAYS) else rule, {})[column] = Number(accuracy)
         rows = [Row(f"Shortcut: {rule}", self._cells(numbers), "baseline") for rule, numbers in by_rule.items()]
         counts = {column: Number(len(line.rows[column]), "count") for column, line in self._holders.items()}
         return [
@@ -145,3 +149,15 @@ class Grid:
     @property
     def _averaged(self) -> list[Column]:
         return [column for column in self.columns if not isinstance(column, SoundColumn)]
+
+
+def _sides(
+    first: Run, second: Run, measures: Mapping[Run, _Measures], means: Mapping[Arm, _Measures]
+) -> list[tuple[str, _Measures]]:
+    """What a Δ row subtracts, with names. A run that is one of several seeds stands for their mean."""
+    own, other = (next((arm for arm in means if run in arm.runs), None) for run in (first, second))
+    if own and not other:
+        return [(own.name, means[own]), (second.name, measures[second])]
+    if own and other and own is not other and own.seeds == other.seeds:
+        return [(arm.name, means[arm]) for arm in (own, other)]
+    return [(run.name, measures[run]) for run in (first, second)]

@@ -10,7 +10,7 @@ SIGNIFICANT = "*"
 NOT_EARNED = "‡"
 BELOW_CHANCE = "§"
 BELOW_SHORTCUT = "†"
-COLLAPSED = "!"
+COLLAPSED = "#"
 NOT_FINAL = "not final"
 
 _MEANINGS = {

@@ -11,7 +11,7 @@ from timehc_trl.report.table import Cell, Number, Section, Table
 from timehc_trl.store.terminal import one_line
 
 _GAP = 2
-_WIDEST_TEXT, _WIDEST_LABEL = 32, 24
+_NARROWEST_TEXT, _WIDEST_WORD, _WIDEST_LABEL = 14, 24, 24
 _STYLES = {"run": "", "total": "bold", "difference": "cyan", "baseline": "italic", "published": "magenta"}
 
 
@@ -77,28 +77,39 @@ def _text(cell: Cell, table: Table) -> Text:
     if table.stacked:
         return Text.assemble(cell.text, cell.mark, "\n", (cell.detail, "dim"))
     # Padded so that the figures line up whatever stands beside them.
-    return Text.assemble(f"{cell.text:>5}{cell.mark:{1 + bool(cell.interval)}}", (cell.detail, "dim"))
+    mark = cell.mark.ljust(1) if cell.interval else cell.mark
+    return Text.assemble(f"{cell.text:>5}{mark} ", (cell.detail, "dim"))
 
 
 def _column_widths(table: Table, room: int) -> list[int]:
-    """Long text wraps, in the room that the other columns leave."""
-    wanted = [_width(table, column) for column in range(len(table.columns))]
-    long_columns = sum(width > _WIDEST_TEXT for width in wanted)
-    spare = room - sum(min(width, _WIDEST_TEXT) + _GAP for width in wanted)
-    return [min(width, _WIDEST_TEXT + max(spare, 0) // max(long_columns, 1)) for width in wanted]
+    """No figure is broken. Text wraps, in the room that the figures leave."""
+    ranges = [_width_range(table, column) for column in range(len(table.columns))]
+    spare = max(room - sum(least + _GAP for least, _ in ranges), 0)
+    widths = [least for least, _ in ranges]
+    for served, column in enumerate(sorted(range(len(ranges)), key=lambda column: ranges[column][1] - widths[column])):
+        extra = min(ranges[column][1] - widths[column], spare // (len(ranges) - served))
+        widths[column] += extra
+        spare -= extra
+    return widths
 
 
-def _width(table: Table, column: int) -> int:
-    """Wide enough for any figure and any one word of a heading; phrases may wrap."""
-    heading = table.columns[column]
-    widths = [cell_len(word) for word in (heading.split() if table.stacked else [heading])]
+def _width_range(table: Table, column: int) -> tuple[int, int]:
+    """The least width that a column can be read at, and the width at which nothing in it wraps."""
+    heading = one_line(table.columns[column])
+    least = [_wrapped_width(heading, 0 if table.stacked else _NARROWEST_TEXT)]
+    most = [] if table.stacked else [cell_len(heading)]
     for row in table.rows:
         cell = row.cells[column]
-        lines = _text(cell, table).plain.splitlines()
-        if table.stacked and isinstance(cell, Number) and cell.note:
-            lines = [cell.text, *cell.note.split(), " " * min(len(cell.note), 12)]
-        widths += map(cell_len, lines)
-    return max(widths)
+        for line in _text(cell, table).plain.splitlines():
+            most.append(cell_len(line))
+            is_figure = isinstance(cell, Number) and not cell.note
+            least.append(cell_len(line) if is_figure else _wrapped_width(line, _NARROWEST_TEXT))
+    return max(least), max(least + most)
+
+
+def _wrapped_width(text: str, narrowest: int) -> int:
+    longest_word = max(map(cell_len, text.split()), default=0)
+    return min(cell_len(text), max(min(longest_word, _WIDEST_WORD), narrowest))
 
 
 def _fitting_columns(widths: list[int], room: int) -> Iterator[range]:
