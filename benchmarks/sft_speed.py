@@ -3,6 +3,7 @@
 python benchmarks/sft_speed.py --dataset_name data/paper --source hitom
 
 Each trainer runs in its own process, in fp32, and its last step is timed in CPU seconds, with the optimizer.
+The best possible speed-up is the ratio of the two trainers' multiplications by a weight. Stock needs about 11 GB.
 """
 
 import argparse
@@ -29,7 +30,9 @@ class Measured(NamedTuple):
     peak_gb: float
     loss: float
     tokens: int
-    """That the pass holds, without padding."""
+    """That the pass holds, with any padding."""
+    arithmetic: int
+    """Multiplications by a weight, in the passes forward and back."""
 
 
 class StepTimer(TrainerCallback):
@@ -68,12 +71,17 @@ def measure(trainer_name: str, examples: list[Example], flags: argparse.Namespac
         if trainer_name == "stock":
             data = Dataset.from_dict({"input_ids": rows, "labels": [[-100] * len(p) + reply for p, reply in pairs]})
             config = SFTConfig(**common, per_device_train_batch_size=len(rows))
-            trainer, tokens = SFTTrainer(model, config, train_dataset=data, callbacks=[timer]), sum(map(len, rows))
+            trainer = SFTTrainer(model, config, train_dataset=data, callbacks=[timer])
+            tokens = scored = len(rows) * max(map(len, rows))  # On a CPU, TRL computes logits at every position.
         else:
             trainer = TimeHCSFTTrainer(model, args, plan=plan, callbacks=[timer])
-            tokens = len(PrefixTree(rows, torch.device("cpu")).tokens)
+            tokens = len(PrefixTree([row[:-1] for row in rows], torch.device("cpu")).tokens)
+            scored = sum(len(reply) for _, reply in pairs)
+        # A layer takes three products a token. The head takes four, since TRL computes its logits twice.
+        layers, head = trainer.model.base_model.num_parameters(exclude_embeddings=True), trainer.model.lm_head.weight
+        arithmetic = 3 * layers * tokens + 4 * head.numel() * scored
         loss = trainer.train().training_loss
-    return Measured(timer.seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, loss, tokens)
+    return Measured(timer.seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, loss, tokens, arithmetic)
 
 
 def main() -> None:
@@ -94,7 +102,7 @@ def main() -> None:
     for name, result in results.items():
         print(f"{name:8}{result.seconds:14.1f}{result.peak_gb:10.1f}{result.loss:12.5f}{result.tokens:9,}")
     stock, ours = results.values()
-    print(f"Speed-up: {stock.seconds / ours.seconds:.2f}. Ratio of tokens: {stock.tokens / ours.tokens:.2f}.")
+    print(f"Speed-up: {stock.seconds / ours.seconds:.2f}. Best possible: {stock.arithmetic / ours.arithmetic:.2f}.")
 
 
 if __name__ == "__main__":

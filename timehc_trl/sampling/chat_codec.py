@@ -60,7 +60,8 @@ class ChatCodec:
             end_of_turn = self.frame(Request("a probe", [])).end_id
         except InputError:  # It needs a system message, or takes no prompt at all, which `prompts` reports.
             end_of_turn = None
-        return {*self._listed_ends, self.tokenizer.eos_token_id, end_of_turn} - {None}
+        ends = (*self._listed_ends, self.tokenizer.eos_token_id, end_of_turn)
+        return {token for token in ends if token is not None}
 
     def frame(self, request: Request) -> Frame:
         """What the template writes around the reply, under this request's system prompt and switches."""

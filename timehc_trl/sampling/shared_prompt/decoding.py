@@ -79,17 +79,6 @@ def generate(
     return [row[width:end] for row, end in zip(output.tolist(), ends.widths, strict=True)]
 
 
-Watcher = Callable[[Any], Any]
-
-
-def shared_decoding(model: Any, watcher: Watcher | None = None) -> Any:
-    from functools import partial
-
-    from timehc_trl.replacing import replacing
-
-    return replacing(model, generate=partial(model.generate, custom_generate=_shared_loop))
-
-
 class _Ends(StoppingCriteria):
     """Notes where each row ended, which its padding cannot tell, since the padding token may be sampled too."""
 
