@@ -1,16 +1,21 @@
-"""Audit every benchmark and the generator, and print the table in docs/audit.md.
+"""Audit every benchmark and the generator, and print the tables in docs/audit.md.
 
 python benchmarks/audit_table.py --data_dir RAW
+python benchmarks/audit_table.py --many_sources
 """
 
 import argparse
+import io
 import time
+from dataclasses import replace
 from pathlib import Path
 
-from timehc_trl.audit import audit
+from rich.console import Console
+
+from timehc_trl.audit import audit, print_audit
 from timehc_trl.data.benchmarks.reading import BENCHMARKS, read_benchmark
 from timehc_trl.data.sources import display_name
-from timehc_trl.data.stories import StorySettings, generate_examples
+from timehc_trl.data.stories import generate_examples
 
 
 def data_sets(data_dir):
@@ -26,19 +31,38 @@ def data_sets(data_dir):
         else:
             yield title, rows.all()
     yield "Generated", list(generate_examples(10_000))
-    yield "Generated, `--fair_options`", list(generate_examples(10_000, StorySettings(fair_options=True)))
 
 
 def cell(score):
     return "{:.1f} [{:.0f}, {:.0f}]".format(*(100 * share for share in (score["accuracy"], *score["interval"])))
 
 
+def time_many_sources():
+    """Each source has 20 questions of two types."""
+    print("| Sources | Audit, CPU s | Page, CPU s |\n|--:|--:|--:|")
+    for sources in (30, 300):
+        examples = [
+            replace(example, source=f"source {row // 20}", question_type=f"type {row % 2}")
+            for row, example in enumerate(generate_examples(20 * sources))
+        ]
+        start = time.process_time()
+        findings = audit(examples)
+        audited = time.process_time()
+        print_audit(findings, Console(file=io.StringIO(), width=120))
+        print(f"| {sources} | {audited - start:.1f} | {time.process_time() - audited:.2f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", type=Path, help="the benchmarks' files (default: download)")
+    parser.add_argument("--many_sources", action="store_true", help="time the audit and its page instead")
+    flags = parser.parse_args()
+    if flags.many_sources:
+        time_many_sources()
+        return
     print("| Data | n | Chance | Best rule | Options | + question | + story | Twins | Blind at most | CPU s |")
     print("|---|--:|--:|---|--:|--:|--:|--:|--:|--:|")
-    for title, examples in data_sets(parser.parse_args().data_dir):
+    for title, examples in data_sets(flags.data_dir):
         start = time.process_time()
         scores = audit(examples)["overall"]
         rule, order = max(scores["rules"], key=lambda rule: scores["rules"][rule]["accuracy"]), scores["order"]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from timehc_trl.audit import audit
+from timehc_trl.audit import audit, print_audit
 from timehc_trl.cli import main
-from timehc_trl.data.stories import StorySettings, generate_examples
+from timehc_trl.data.stories import generate_examples
 from timehc_trl.data.writing import write_examples
 from timehc_trl.errors import InputError
 
@@ -97,10 +97,14 @@ def test_remembering_a_story_is_no_shortcut_even_if_its_rows_have_different_stor
     assert all(each["accuracy"] < 0.5 for each in overall["learned"].values())
 
 
-def test_an_open_question_is_not_offered_its_own_label():
+def test_open_answers_that_all_differ_get_no_all_clear():
     unique = [{"story": f"It is in box{at}. Bo left.", "question": "Where?", "answer": f"box{at}"} for at in range(50)]
-    overall = audit(unique)["overall"]
-    assert (overall["chance"], overall["best"]["accuracy"]) == (None, 1 / 50)
+    findings = audit(unique)
+    overall = findings["overall"]
+    assert (overall["chance"], overall["best"]["accuracy"], overall["tested"]) == (None, 1 / 50, 0)
+    assert findings["verdict"][0].startswith("Shortcuts could not be tested: 50 of the 50")
+    assert findings["verdict"][1].endswith("Whether their order matters could not be tested.")
+    assert audit([*unique, *rows()])["verdict"][0].endswith("has, and could not be tested.")
 
 
 def test_no_figure_depends_on_the_order_of_the_rows():
@@ -131,14 +135,6 @@ def test_order_pairs_put_a_ceiling_on_a_blind_reader_and_situations_have_no_twin
     situations = audit([replace(each, kind="situation") for each in examples[:20]])
     assert situations["overall"]["order"] == {"twins": 0}
     assert situations["verdict"][1].startswith("No example has a twin")
-
-
-def test_fair_options_take_most_of_what_a_classifier_learns_from_generated_stories():
-    gains = []
-    for fair in (False, True):
-        scores = audit(list(generate_examples(800, StorySettings(max_depth=1, fair_options=fair))))["overall"]
-        gains.append(scores["learned"]["story"]["accuracy"] - scores["chance"])
-    assert gains[1] < 0.05 < gains[0]
 
 
 def test_repeats_and_conflicts_are_named_and_are_no_sign_that_order_matters():
@@ -177,12 +173,121 @@ def test_the_command_finds_stories_in_other_splits_and_files(tmp_path, capsys):
     assert "too few stories to tell" in page
 
 
-def test_a_split_without_labels_is_passed_over_unless_it_is_the_one_audited(caplog):
-    splits = {"train": rows(5), "test": [row | {"answer": ""} for row in rows(5)]}
-    assert audit(splits)["overall"]["n"] == 5
-    assert "test is not searched" in caplog.text
+def test_a_split_without_labels_is_searched_but_cannot_be_audited():
+    splits = {"train": rows(5), "Hidden": [row | {"answer": ""} for row in rows(5)]}
+    assert [pair["rows"] for pair in audit(splits)["shared_stories"]] == [5]
     with pytest.raises(InputError, match="the answer is empty"):
-        audit(splits, split="test")
+        audit(splits, split="Hidden")
+
+
+def test_a_split_that_cannot_be_read_is_named_in_the_verdict():
+    verdict = audit({"train": rows(5), "validation": rows(5, seed=1), "test": [{"text": "?"}]})["verdict"]
+    assert verdict[-2] == "No story is shared, whole or in large part, between train and validation."
+    assert verdict[-1].startswith("test was not searched")
+
+
+def dialogues(count, seed=0):
+    draw = random.Random(seed)
+    turns = ([f"Agent {turn % 2}: {' '.join(draw.choices(NAMES, k=9))}." for turn in range(12)] for _ in range(count))
+    return [["Agent 0: Hello!", *dialogue] for dialogue in turns]
+
+
+def asked(stories):
+    return [{"story": story, "question": "Deal?", "choices": ["yes", "no"], "answer": "yes"} for story in stories]
+
+
+@pytest.mark.parametrize(
+    "part_of",
+    [
+        lambda turns: turns[:6],
+        lambda turns: [turns[0], turns[1][:13]],
+        lambda turns: turns[7:],
+        lambda turns: [" ".join(turns[3:8]).upper()],
+        lambda turns: [*turns[:5], "Agent 1: Let me think.", *turns[6:]],
+    ],
+    ids=["beginning", "first words", "end", "retyped excerpt", "one turn edited"],
+)
+def test_a_story_that_is_part_of_one_in_another_split_is_shared(part_of):
+    whole = dialogues(20)
+    parts = list(map(part_of, whole))
+    for train, test in ((whole, parts), (parts, whole)):
+        findings = audit({"train": asked(train), "test": asked(test)})
+        assert [(pair["rows"], pair["in_part"]) for pair in findings["shared_stories"]] == [(20, 20)]
+        assert findings["verdict"][-1].startswith("20 of the 20 rows of test tell a story that is also in train")
+
+
+def test_a_greeting_or_a_long_preamble_does_not_make_two_stories_one():
+    preamble = [turn for dialogue in dialogues(2, seed=9) for turn in dialogue]
+    train, test = (asked([*preamble, *dialogue[:5]] for dialogue in dialogues(40, seed)) for seed in (0, 1))
+    findings = audit({"train": train, "test": test})
+    assert (findings["overall"]["stories"], findings["shared_stories"][0]["rows"]) == (40, 0)
+
+
+def test_the_beginnings_of_one_dialogue_count_as_one_story():
+    assert audit(asked(turns[:end] for turns in dialogues(10) for end in (3, 6, 13)))["overall"]["stories"] == 10
+
+
+@pytest.mark.parametrize(
+    ("mark", "cue"),
+    [
+        (str.capitalize, "begins with a capital"),
+        (lambda place: f"{place}.", "“.”"),
+        (lambda place: f"{place[0]}{place[1:].upper()}", "capital after"),
+    ],
+)
+def test_a_right_option_that_only_looks_different_is_found(mark, cue):
+    def plant(row, draw):
+        row["choices"] = [mark(place) if place == row["answer"] else place for place in row["choices"]]
+        row["answer"] = mark(row["answer"])
+
+    scores = audit(rows(plant=plant))["by_source"]["custom"]
+    assert scores["learned"]["options"]["accuracy"] == 1
+    assert cue in scores["cues"][0]["cue"] or "alone differs" in scores["cues"][0]["cue"]
+
+
+def test_so_is_one_that_is_the_odd_one_out_in_either_way():
+    def plant(row, draw):
+        right, wrong = draw.sample([str.capitalize, str.lower], 2)
+        row["choices"] = [(right if place == row["answer"] else wrong)(place) for place in row["choices"]]
+        row["answer"] = right(row["answer"])
+
+    findings = audit(rows(plant=plant))
+    assert findings["verdict"][0].startswith("A shortcut solves")
+    assert "alone differs" in findings["by_source"]["custom"]["cues"][0]["cue"]
+
+
+@pytest.mark.parametrize("solved", [1, 14])
+def test_no_source_that_a_shortcut_solves_is_hidden_by_larger_ones(solved, capsys):
+    def always_a(row, draw):
+        row["answer"] = row["choices"][0]
+
+    told = [row | {"source": f"large{seed}"} for seed in range(13) for row in rows(24, seed)]
+    told += [row | {"source": f"small{seed}"} for seed in range(solved) for row in rows(20, 50 + seed, always_a)]
+    findings = audit(told)
+    assert sum(": A shortcut solves these questions" in line for line in findings["verdict"]) == solved
+    assert any(line.startswith("Of the other sources, in large") for line in findings["verdict"])
+    print_audit(findings)
+    assert "small0" in capsys.readouterr().out.partition("Verdict")[0]
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_a_set_is_right_only_as_a_whole(is_marked):
+    def plant(row, draw):
+        row["answer"] = draw.sample(row["choices"], draw.randrange(4))
+        row["story"] += [f"The {place} is open." for place in row["answer"] if is_marked]
+
+    findings = audit(rows(plant=plant))
+    assert findings["overall"]["tested"] == 300
+    accuracy = findings["overall"]["learned"]["story"]["accuracy"]
+    assert accuracy == 1 if is_marked else accuracy < 0.3
+
+
+def test_a_set_in_another_order_is_the_same_label():
+    row = rows(1)[0]
+    findings = audit(
+        [row | {"id": "a", "answer": row["choices"][:2]}, row | {"id": "b", "answer": row["choices"][1::-1]}]
+    )
+    assert (findings["duplicates"]["rows"], findings["conflicts"]["rows"]) == (1, 0)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,5 +1,6 @@
 """What a bag-of-words reader sees of each option. Nothing here depends on the order of a story's units."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from timehc_trl.task.example import LETTERS, Example
 
 _MOST_FEATURES = 20_000
 _MOST_COUNTED = 5
+_MARK = re.compile(r"[^\w\s]|_")
 _ALWAYS = ""  # Keeps a vocabulary from being empty.
 
 # A feature is a phrase with its word last, since making millions of strings any longer would take most of the time.
@@ -40,7 +42,7 @@ def options_of(example: Example) -> list[str]:
 
 def option_bags(examples: Sequence[Example]) -> list[Bag]:
     """A row for each option of each question: by itself, against the question, and against the story."""
-    return [_bag(each for example in examples for each in see(example)) for see in (_alone, _by_question, _by_story)]
+    return [_bag(row for example in examples for row in see(example)) for see in (_alone, _by_question, _by_story)]
 
 
 def contexts(examples: Sequence[Example]) -> list[Context]:
@@ -64,9 +66,38 @@ def _phrases(text: str) -> list[str]:
 
 
 def _alone(example: Example) -> Iterator[list[str]]:
-    for at, option in enumerate(options_of(example)):
-        letter = [f"is letter {LETTERS[at]}"] if example.choices else []
-        yield [*(HAS + phrase for phrase in _phrases(option)), *letter]
+    options = options_of(example)
+    # A model never sees candidates, so their place and their look can give nothing away.
+    looks = _looks(options) if example.choices else [[] for _ in options]
+    for option, look in zip(options, looks, strict=True):
+        yield [*(HAS + phrase for phrase in _phrases(option)), *look]
+
+
+def _looks(choices: Sequence[str]) -> list[list[str]]:
+    """All that shows of each choice apart from its words, which are read without their case and punctuation."""
+    traits = list(map(_traits, choices))
+    vocabularies = [set(words(choice)) for choice in choices]
+    likeness = [sum(len(own & other) for other in vocabularies) / max(len(own), 1) for own in vocabularies]
+    looks = []
+    for index, own in enumerate(traits):
+        others = traits[:index] + traits[index + 1 :]
+        look = [f"is letter {LETTERS[index]}", *own, _rank(likeness, index, "is {} like the other options")]
+        if len(others) > 1 and own != others[0] and all(other == others[0] for other in others):
+            look.append("alone differs in capitals, punctuation, digits or spaces")
+        looks.append(look)
+    return looks
+
+
+def _traits(choice: str) -> set[str]:
+    tests = {
+        "begins with a capital": choice[:1].isupper(),
+        "has a capital after its first letter": choice[1:] != choice[1:].lower(),
+        "is all in capitals": choice.isupper(),
+        "has a digit": any(map(str.isdigit, choice)),
+        "has extra spaces": choice != " ".join(choice.split()),
+        "ends with a punctuation mark": bool(_MARK.match(choice[-1:])),
+    }
+    return {trait for trait, holds in tests.items() if holds} | {HAS + mark for mark in _MARK.findall(choice)}
 
 
 def _by_question(example: Example) -> Iterator[list[str]]:
@@ -80,21 +111,21 @@ def _by_story(example: Example) -> Iterator[set[str]]:
     ranks = _overlap_ranks(example, {word for _, unit in units for word in unit}, "story")
     shared = [max((len(asked.intersection(unit)) for unit in named), default=0) for named in mentions]
     counts = list(map(len, mentions))
-    for at, (option, named) in enumerate(zip(options, mentions, strict=True)):
+    for index, (option, named) in enumerate(zip(options, mentions, strict=True)):
         yield {
-            ranks[at],
+            ranks[index],
             f"is named in {min(len(named), _MOST_COUNTED)} of the story's units",
-            _rank(counts, at, "is named {} often"),
-            _rank(shared, at, "is named with the {} of the question's words"),
+            _rank(counts, index, "is named {} often"),
+            _rank(shared, index, "is named with the {} of the question's words"),
             *(BESIDE + word for word in set().union(*named).difference(words(option))),
         }
 
 
 def _overlap_ranks(example: Example, known: set[str], name: str) -> list[str]:
-    shares = [sum(word in known for word in each) / max(len(each), 1) for each in map(words, options_of(example))]
-    return [_rank(shares, at, f"is {{}} like the {name}") for at in range(len(shares))]
+    shares = [sum(word in known for word in option) / max(len(option), 1) for option in map(words, options_of(example))]
+    return [_rank(shares, index, f"is {{}} like the {name}") for index in range(len(shares))]
 
 
-def _rank(values: Sequence[float], at: int, phrase: str) -> str:
-    most, least = values[at] == max(values), values[at] == min(values)
+def _rank(values: Sequence[float], index: int, phrase: str) -> str:
+    most, least = values[index] == max(values), values[index] == min(values)
     return _ALWAYS if most == least else phrase.format("most" if most else "least")

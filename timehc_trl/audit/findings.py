@@ -1,17 +1,18 @@
 """An audit's figures, as the JSON that `timehc data audit --format json` prints."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from timehc_trl.audit.features import options_of
 from timehc_trl.audit.learned import READERS, Floats, learn
 from timehc_trl.audit.repeats import Stories, shared_stories
 from timehc_trl.audit.verdict import verdict
 from timehc_trl.audit.words import with_options
-from timehc_trl.data.loading import DataSource, has_split, load_examples
+from timehc_trl.data.loading import DataSource, load_examples, split_names
 from timehc_trl.data.manifest import SPLITS
 from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import accuracy_interval, codes_of
@@ -20,11 +21,8 @@ from timehc_trl.evaluation.shortcuts import READS_ORDER, Baselines, Rows
 from timehc_trl.task.example import LETTERS, Example
 from timehc_trl.task.twins import has_twin
 
-logger = logging.getLogger(__name__)
-
 FORMAT_VERSION = 1
 
-_SPLIT_NAMES = (*SPLITS, "dev", "val", "valid")
 _ROWS_TO_LEARN_ALONE = 100
 _LABELS_SHOWN = 5
 
@@ -42,47 +40,55 @@ def audit(
 
     Its other splits, and all of `against`, are only searched for the same stories. Shares run from 0 to 1.
     """
-    parts = _parts(source, columns, split)
-    name = split or next(iter(parts))
-    others = {} if against is None else _parts(against, columns, None)
-    audited = _Audited(parts[name])
-    labelled = {part or source_name(source): stories for part, stories in parts.items()}
-    labelled |= {f"{source_name(against or '')} ({part or 'second file'})": each for part, each in others.items()}
-    sources = audited.rows_by(lambda each: each.source)
+    names = _split_names(source)
+    name = split or next(iter(names))
+    stories = _stories(source, name, columns, labelled=True)
+    parts = {other or source_name(source): (source, other) for other in dict.fromkeys([*names, name])}
+    if against is not None:
+        parts |= {
+            f"{source_name(against)} ({other or 'second file'})": (against, other) for other in _split_names(against)
+        }
+    read, unread = {}, {}
+    for part, (data, other) in parts.items():
+        try:
+            # Many data sets publish their test split without labels.
+            read[part] = stories if data is source and other == name else _stories(data, other, columns, labelled=False)
+        except InputError as error:
+            if not other:
+                raise
+            unread[part] = str(error)
+
+    audited = _Audited(stories)
     by_type: dict[str, Findings] = defaultdict(dict)
-    for (of, kind), rows in audited.rows_by(
-        lambda each: each.question_type and (each.source, each.question_type)
-    ).items():
-        by_type[of][kind] = audited.scores(rows)
+    types = audited.rows_by(lambda example: example.question_type and (example.source, example.question_type))
+    for (of_source, question_type), rows in types.items():
+        by_type[of_source][question_type] = audited.scores(rows)
+    sources, depths = audited.rows_by(attrgetter("source")), audited.rows_by(attrgetter("depth"))
     findings = {
         "format_version": FORMAT_VERSION,
         "dataset_name": source_name(source),
         "split": name or None,
-        "overall": audited.scores(np.arange(len(parts[name].examples))),
+        "overall": audited.scores(np.arange(len(stories.examples))),
         "by_source": {of: audited.scores(rows) | {"cues": audited.cues(of, rows)} for of, rows in sources.items()},
-        "by_depth": {str(depth): audited.scores(rows) for depth, rows in audited.rows_by(lambda e: e.depth).items()},
+        "by_depth": {str(depth): audited.scores(rows) for depth, rows in depths.items()},
         "by_question_type": dict(by_type),
-        **parts[name].repeats(),
-        "shared_stories": shared_stories(labelled),
+        **stories.repeats(),
+        "shared_stories": shared_stories(read),
+        "unread": unread,
     }
     return findings | {"verdict": verdict(findings)}
 
 
-def _parts(source: DataSource, columns: Mapping[str, str] | None, split: str | None) -> dict[str, Stories]:
-    """By split, or under "" if there are none. In id order, so that no figure depends on the order of the rows."""
-    names = [name for name in _SPLIT_NAMES if has_split(source, name)]
-    needed, parts = split or next(iter(names), ""), {}
-    for name in dict.fromkeys([*names, needed]):
-        try:
-            examples = load_examples(source, split=name or None, columns=columns)
-        except InputError as error:
-            if name == needed:
-                raise
-            # Many data sets publish their test split without labels.
-            logger.warning("The split %s is not searched for shared stories: %s", name, error)
-        else:
-            parts[name] = Stories(sorted(examples, key=lambda each: each.id))
-    return parts
+def _split_names(source: DataSource) -> list[str]:
+    """The usual ones first, or only "" if it has none."""
+    usual = {name: rank for rank, name in enumerate(SPLITS)}
+    return sorted(split_names(source), key=lambda name: usual.get(name.lower(), len(usual))) or [""]
+
+
+def _stories(source: DataSource, split: str, columns: Mapping[str, str] | None, labelled: bool) -> Stories:
+    """In id order, so that no figure depends on the order of the rows."""
+    examples = load_examples(source, split=split or None, columns=columns, labelled=labelled)
+    return Stories(sorted(examples, key=attrgetter("id")))
 
 
 class _Audited:
@@ -92,13 +98,15 @@ class _Audited:
         self._examples = examples = with_options(stories.examples)
         self._stories = stories.codes()
         self._baselines = Baselines(examples)
+        self._tested = np.array([_offers_its_label(example) for example in examples])
         self._twins = np.array([has_twin(example) for example in examples])
         self._needs_order = stories.out_of_reach_without_order()
         self._learned = {reader: np.full(len(examples), np.nan) for reader in READERS}
         self._cues: dict[str, dict[str, list[Findings]]] = {}
         # Each source has shortcuts of its own, but a small one has too few rows to show them.
         sizes = Counter(example.source for example in examples)
-        for rows in self.rows_by(lambda each: (each.source,) * (sizes[each.source] >= _ROWS_TO_LEARN_ALONE)).values():
+        learners = {source: (source,) if size >= _ROWS_TO_LEARN_ALONE else () for source, size in sizes.items()}
+        for rows in self.rows_by(lambda example: learners[example.source]).values():
             learned = learn([examples[row] for row in rows], codes_of(self._stories[rows].tolist()))
             for reader, result in learned.items():
                 self._learned[reader][rows] = result.credits
@@ -115,10 +123,18 @@ class _Audited:
     def scores(self, rows: Rows) -> Findings:
         examples = [self._examples[row] for row in rows]
         rules, learned = self._baselines.credits(rows), self._learned_on(rows)
-        labels = Counter(each.answer for each in examples).most_common(_LABELS_SHOWN)
-        letters = Counter(LETTERS[each.choices.index(each.answer)] for each in examples if each.choices)
+        labels = Counter(
+            ", ".join(sorted(example.answer_members)) or example.answer_text for example in examples
+        ).most_common(_LABELS_SHOWN)
+        letters = Counter(
+            LETTERS[example.choices.index(member)]
+            for example in examples
+            if example.choices
+            for member in example.answer_members
+        )
         return {
             "n": len(rows),
+            "tested": int(self._tested[rows].sum()),
             "stories": len(np.unique(self._stories[rows])),
             "chance": self._baselines.chance(rows),
             "labels": {label: count / len(rows) for label, count in labels},
@@ -151,8 +167,8 @@ class _Audited:
         }
 
     def _learned_on(self, rows: Rows) -> dict[str, Floats]:
-        credits = {reader: each[rows] for reader, each in self._learned.items()}
-        return {reader: np.nan_to_num(each) for reader, each in credits.items() if not np.isnan(each).all()}
+        learned = {reader: credits[rows] for reader, credits in self._learned.items()}
+        return {reader: np.nan_to_num(credits) for reader, credits in learned.items() if not np.isnan(credits).all()}
 
     def _best(self, credits: dict[str, Floats], rows: Rows) -> Findings:
         rule = max(credits, key=lambda rule: round(credits[rule].mean(), 9))
@@ -163,4 +179,10 @@ class _Audited:
 
 
 def _as_rules(learned: dict[str, Floats]) -> dict[str, Floats]:
-    return {f"learned: {reader}": each for reader, each in learned.items()}
+    return {f"learned: {reader}": credits for reader, credits in learned.items()}
+
+
+def _offers_its_label(example: Example) -> bool:
+    """Or else no shortcut can get the question right, however plainly its story gives the answer away."""
+    options = options_of(example)
+    return bool(options) and set(example.answer_members) <= set(options)

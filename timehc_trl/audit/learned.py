@@ -57,14 +57,23 @@ class _Options:
     def __init__(self, examples: Sequence[Example]) -> None:
         counts = np.array([len(options_of(example)) for example in examples])
         self.question = np.repeat(np.arange(len(examples)), counts)
-        self.right = np.array([option == each.answer for each in examples for option in options_of(each)])
+        self.right = np.array(
+            [option in example.answer_members for example in examples for option in options_of(example)]
+        )
+        self._wants_set = np.array([isinstance(example.answer, list) for example in examples])
+        in_set = self._wants_set[self.question]
+        # The same for every set, since the size of its own would give a label away.
         self.chance = (1 / counts[self.question]).astype(np.float32)
+        if in_set.any():
+            self.chance[in_set] = np.clip(self.right[in_set].mean(), 0.01, 0.99)
         self._starts = counts.cumsum() - counts
 
     def credits(self, scores: Floats) -> Floats:
-        """A tie is an even guess among the options that share it."""
+        """A tie is an even guess among the options that share it. A set is of all options that are likely right."""
         picked = scores >= np.maximum.reduceat(scores, self._starts)[self.question] - 1e-6
-        return np.bincount(self.question, picked & self.right) / np.bincount(self.question, picked)
+        of_one = np.bincount(self.question, picked & self.right) / np.bincount(self.question, picked)
+        of_set = np.bincount(self.question, (scores > 0) != self.right) == 0
+        return np.where(self._wants_set, of_set, of_one)
 
 
 class _Reader:
@@ -73,7 +82,7 @@ class _Reader:
         self._own = sparse.hstack([bag.matrix for bag in bags], format="csr")
         commonest = [np.argsort(-bag.matrix.getnnz(axis=0), kind="stable")[:_PAIRED_FEATURES] for bag in bags]
         self._keys = sparse.hstack([bag.matrix[:, top] for bag, top in zip(bags, commonest, strict=True)], format="csr")
-        self._key_names = [bag.names[at] for bag, top in zip(bags, commonest, strict=True) for at in top]
+        self._key_names = [bag.names[index] for bag, top in zip(bags, commonest, strict=True) for index in top]
 
     def score(self, tested: Mask) -> Floats:
         """Every question's credit under a model fitted to the options that are not `tested`."""
@@ -94,14 +103,14 @@ class _Reader:
         bags += [self._pairs(context, np.ones_like(options.right)) for context in self._around[-1:]]
         # A word goes before the phrases that hold it and say no more.
         ranked = sorted(
-            (-round(abs(z[at]), 3), len(each.names[at]), each.names[at], source, at)
-            for source, (each, z) in enumerate(bags)
-            for at in np.flatnonzero(abs(z) >= _CUE_Z)
+            (-round(abs(z[index]), 3), len(features.names[index]), features.names[index], source, index)
+            for source, (features, z) in enumerate(bags)
+            for index in np.flatnonzero(abs(z) >= _CUE_Z)
         )
         cues: list[dict[str, Any]] = []
         covered: list[Mask] = []
-        for *_, name, source, at in ranked[: 10 * _MOST_CUES]:
-            has = bags[source][0].matrix[:, at].toarray().ravel() > 0
+        for *_, name, source, index in ranked[: 10 * _MOST_CUES]:
+            has = bags[source][0].matrix[:, index].toarray().ravel() > 0
             if len(cues) < _MOST_CUES and all((has & other).sum() < 0.8 * has.sum() for other in covered):
                 covered.append(has)
                 shares = {"right": float(options.right[has].mean()), "chance": float(options.chance[has].mean())}

@@ -1,15 +1,16 @@
 """An audit as a page in the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console
 from rich.text import Text
 
-from timehc_trl.audit.verdict import MOST_GROUPS, Scores, largest
+from timehc_trl.audit.verdict import MOST_GROUPS, Scores, largest, sources_to_show
 from timehc_trl.data.sources import display_name
 from timehc_trl.evaluation.shortcuts import ALWAYS
-from timehc_trl.report.table import Cell, Number, Row, Section, Table, one_line
+from timehc_trl.report.table import Cell, Number, Row, Section, Table
 from timehc_trl.report.terminal import print_table
+from timehc_trl.store.terminal import one_line
 
 _RARE = 0.01
 
@@ -19,8 +20,11 @@ def print_audit(findings: Scores, console: Console | None = None) -> None:
     console, overall = console or Console(), findings["overall"]
     name = findings["dataset_name"] + (f" ({findings['split']})" if findings["split"] else "")
     console.print(Text(one_line(f"{name}: {overall['n']:,} questions about {overall['stories']:,} stories") + "\n"))
-    sources = largest({display_name(source): scores for source, scores in findings["by_source"].items()})
-    for table in (_shortcuts(sources), _balance(sources), _groups(findings), _order(sources), _cues(sources)):
+    shown, count = sources_to_show(findings["by_source"]), len(findings["by_source"])
+    if len(shown) < count:
+        console.print(Text(f"The tables show the {len(shown)} worst of {count:,} sources. The verdict covers all.\n"))
+    sources = {display_name(source): scores for source, scores in shown.items()}
+    for table in (_shortcuts(sources), _balance(sources), _groups(findings, shown), _order(sources), _cues(sources)):
         print_table(table, console)
     console.print(Text("Verdict", "bold underline"))
     for line in findings["verdict"]:
@@ -29,15 +33,15 @@ def print_audit(findings: Scores, console: Console | None = None) -> None:
 
 def _shortcuts(sources: Mapping[str, Scores]) -> Table:
     def named(scores: Scores) -> dict[str, Scores]:
-        rules = {"one letter" if rule.startswith(ALWAYS) else rule: each for rule, each in scores["rules"].items()}
-        return rules | {f"learned: {reader}": each for reader, each in scores["learned"].items()}
+        rules = {"one letter" if rule.startswith(ALWAYS) else rule: score for rule, score in scores["rules"].items()}
+        return rules | {f"learned: {reader}": score for reader, score in scores["learned"].items()}
 
     columns = list(map(named, sources.values()))
-    rules = sorted(dict.fromkeys(rule for each in columns for rule in each), key=lambda rule: "learned" in rule)
+    rules = sorted(dict.fromkeys(rule for column in columns for rule in column), key=lambda rule: "learned" in rule)
     rows = [
         Row("questions", [Number(scores["n"], "count") for scores in sources.values()], "baseline"),
         Row("chance", [_chance(scores) for scores in sources.values()], "baseline"),
-        *(Row(rule, [_accuracy(each[rule]) if rule in each else None for each in columns]) for rule in rules),
+        *(Row(rule, [_accuracy(column[rule]) if rule in column else None for column in columns]) for rule in rules),
     ]
     note = (
         "Percent, with 95% intervals. A learned shortcut is a bag-of-words classifier, tested on unseen stories. "
@@ -54,13 +58,15 @@ def _balance(sources: Mapping[str, Scores]) -> Table:
     return Table("balance", "Label balance", "Source", ["Commonest labels", "Letters"], [Section("", rows)])
 
 
-def _groups(findings: Scores) -> Table:
+def _groups(findings: Scores, sources: Iterable[str]) -> Table:
     groupings = {"Depths": {f"Depth {depth}": scores for depth, scores in findings["by_depth"].items()}}
-    groupings |= {f"Types of {display_name(of)}": types for of, types in findings["by_question_type"].items()}
+    groupings |= {
+        f"Types of {display_name(source)}": findings["by_question_type"].get(source, {}) for source in sources
+    }
     sections = [
         Section(
-            title + f" (the largest {MOST_GROUPS} of {len(groups)})" * (len(groups) > MOST_GROUPS),
-            [Row(name, _group_cells(each)) for name, each in largest(groups).items()],
+            f"{title} (the largest {MOST_GROUPS} of {len(groups)})" if len(groups) > MOST_GROUPS else title,
+            [Row(name, _group_cells(scores)) for name, scores in largest(groups).items()],
         )
         for title, groups in groupings.items()
         if len(groups) > 1

@@ -1,6 +1,8 @@
-"""An audit's figures in plain words."""
+"""An audit's figures in plain words. An all-clear is given only for what was really tried."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from enum import IntEnum
 from typing import Any
 
 from timehc_trl.data.sources import display_name
@@ -9,45 +11,95 @@ from timehc_trl.data.sources import display_name
 _MARGIN = 0.05
 _SOLVED = 0.9
 _TOO_WIDE = 0.2
+_LEAST_TESTED = 0.5
 _GROUPS_NAMED = 3
 MOST_GROUPS = 12
 
 Scores = Mapping[str, Any]
 
 
+class Finding(IntEnum):
+    """What the shortcuts say about a source, worst first."""
+
+    SOLVED = 0
+    BEATS_CHANCE = 1
+    GUESSABLE = 2
+    UNTESTED = 3
+    TOO_FEW = 4
+    CLEAR = 5
+
+
+_OF_OTHER_SOURCES = {
+    Finding.UNTESTED: "shortcuts could not be tested, since most answers are open and unlike any other",
+    Finding.TOO_FEW: "there are too few stories to tell whether a shortcut works",
+    Finding.CLEAR: "no shortcut that was tried is clearly above chance",
+}
+
+
 def verdict(findings: Scores) -> list[str]:
-    lines = []
-    for source, scores in largest(findings["by_source"]).items():
-        name = f"{display_name(source)}: " if len(findings["by_source"]) > 1 else ""
+    """Every source with a shortcut gets a line. Those others that the page has no room for are counted."""
+    sources, lines = findings["by_source"], []
+    shown, others = sources_to_show(sources), defaultdict(list)
+    for source, scores in sources.items():
+        name = f"{display_name(source)}: " if len(sources) > 1 else ""
         solved = _solved_types(scores, findings["by_question_type"].get(source, {}))
-        lines += [name + _on_shortcuts(scores) + solved, name + _on_order(scores["order"], scores["n"])]
-    return (
-        lines + (list(_on_repeats(findings)) or ["No question is repeated or has two labels."]) + _on_sharing(findings)
-    )
+        if source in shown or solved or _finding(scores) not in _OF_OTHER_SOURCES:
+            lines.append(name + _on_shortcuts(scores) + solved)
+        else:
+            others[_finding(scores)].append(display_name(source))
+        if source in shown:
+            lines.append(name + _on_order(scores))
+    for finding, names in sorted(others.items()):
+        lines.append(f"Of the other sources, in {_some_of(names)}, {_OF_OTHER_SOURCES[finding]}.")
+    repeats = list(_on_repeats(findings)) or ["No question is repeated or has two labels."]
+    return lines + repeats + _on_sharing(findings)
+
+
+def sources_to_show(sources: Mapping[str, Scores]) -> dict[str, Scores]:
+    """As many as a page has room for, in the order given: the worst, and among equals the largest."""
+    kept = set(sorted(sources, key=lambda name: (_finding(sources[name]), -sources[name]["n"]))[:MOST_GROUPS])
+    return {name: scores for name, scores in sources.items() if name in kept}
 
 
 def largest(groups: Mapping[str, Scores]) -> dict[str, Scores]:
     """As many groups as a page has room for, in the order given."""
-    kept = sorted(groups, key=lambda name: -groups[name]["n"])[:MOST_GROUPS]
+    kept = set(sorted(groups, key=lambda name: -groups[name]["n"])[:MOST_GROUPS])
     return {name: scores for name, scores in groups.items() if name in kept}
 
 
-def _on_shortcuts(scores: Scores) -> str:
-    best, chance = scores["best"], scores["chance"] or 0.0
-    (low, high), figure = (
-        best["interval"],
-        f"{_in_words(best['rule'])} gets {best['accuracy']:.0%} where chance is {chance:.0%}",
-    )
+def _finding(scores: Scores) -> Finding:
+    (low, high), chance = scores["best"]["interval"], scores["chance"] or 0.0
     if low > chance + _MARGIN:
-        if best["accuracy"] >= _SOLVED:
-            return f"A shortcut solves these questions: {figure}. A high score on them shows no reasoning."
-        return f"A shortcut beats chance: {figure}. Only a score above {high:.0%} shows more than that."
-    figure += f", within {low:.0%} to {high:.0%}"
+        return Finding.SOLVED if scores["best"]["accuracy"] >= _SOLVED else Finding.BEATS_CHANCE
+    if _is_untested(scores):
+        return Finding.UNTESTED
     if high - low > _TOO_WIDE:
-        return f"There are too few stories to tell whether a shortcut works: {figure}."
-    if chance >= _SOLVED:
-        return f"Guessing solves these questions, since most have one possible answer: chance is {chance:.0%}."
-    return f"No shortcut that was tried is clearly more than {100 * _MARGIN:.0f} points above chance: {figure}."
+        return Finding.TOO_FEW
+    return Finding.GUESSABLE if chance >= _SOLVED else Finding.CLEAR
+
+
+def _is_untested(scores: Scores) -> bool:
+    return scores["tested"] < _LEAST_TESTED * scores["n"]
+
+
+def _on_shortcuts(scores: Scores) -> str:
+    best, chance, untested = scores["best"], scores["chance"] or 0.0, scores["n"] - scores["tested"]
+    low, high = best["interval"]
+    figure = f"{_in_words(best['rule'])} gets {best['accuracy']:.0%} where chance is {chance:.0%}"
+    within = f"{figure}, within {low:.0%} to {high:.0%}"
+    unlike = f"{untested:,} of the {scores['n']:,} questions have an open answer that no other story has"
+    finding, margin = _finding(scores), f"{100 * _MARGIN:.0f} points"
+    sentence = {
+        Finding.SOLVED: f"A shortcut solves these questions: {figure}. A high score on them shows no reasoning.",
+        Finding.BEATS_CHANCE: f"A shortcut beats chance: {figure}. Only a score above {high:.0%} shows more than that.",
+        Finding.GUESSABLE: f"Guessing solves these questions, as most have one option: chance is {chance:.0%}.",
+        Finding.UNTESTED: f"Shortcuts could not be tested: {unlike}. Give them choices or candidates to test them.",
+        Finding.TOO_FEW: f"There are too few stories to tell whether a shortcut works: {within}.",
+        Finding.CLEAR: f"No shortcut that was tried is clearly more than {margin} above chance: {within}.",
+    }[finding]
+    if finding != Finding.UNTESTED and untested > _MARGIN * scores["n"]:
+        sentence += f" But {unlike}, and could not be tested."
+    return sentence
 
 
 def _in_words(rule: str) -> str:
@@ -55,24 +107,32 @@ def _in_words(rule: str) -> str:
 
 
 def _solved_types(scores: Scores, types: Mapping[str, Scores]) -> str:
-    solved = [name for name, each in types.items() if each["best"]["interval"][0] >= _SOLVED]
+    solved = [name for name, of_type in types.items() if _finding(of_type) == Finding.SOLVED]
     if not solved or scores["best"]["accuracy"] >= _SOLVED:
         return ""
-    more = f" and {len(solved) - _GROUPS_NAMED} more" if len(solved) > _GROUPS_NAMED else ""
-    return f" One solves the questions of type {', '.join(solved[:_GROUPS_NAMED])}{more}."
+    return f" A shortcut solves the questions of type {_some_of(solved)}."
 
 
-def _on_order(order: Scores, n: int) -> str:
+def _some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _GROUPS_NAMED:,} more" if len(names) > _GROUPS_NAMED else ""
+    return ", ".join(names[:_GROUPS_NAMED]) + more
+
+
+def _on_order(scores: Scores) -> str:
+    order = scores["order"]
     if not order["twins"]:
         return "No example has a twin, so a temporal rule does nothing here."
     blind, ceiling = order["blind"], order["blind_at_most"]
-    facts = f"{order['twins']:,} of {n:,} examples have a twin, and a reader blind to order got {blind['accuracy']:.0%}"
+    twins = f"{order['twins']:,} of {scores['n']:,} examples have a twin"
+    facts = f"{twins}, and a reader blind to order got {blind['accuracy']:.0%} of them"
     if blind["accuracy"] >= _SOLVED and blind["interval"][1] - blind["interval"][0] <= _TOO_WIDE:
-        return f"A temporal rule has little to reward: {facts} of them."
+        return f"A temporal rule has little to reward: {facts}."
     if ceiling <= 1 - _MARGIN:
-        return f"Order matters, so a temporal rule can help: {facts} of them. None can get more than {ceiling:.0%}."
+        return f"Order matters, so a temporal rule can help: {facts}. None can get more than {ceiling:.0%}."
+    if _is_untested(scores):
+        return f"{twins}. Whether their order matters could not be tested."
     return (
-        f"A temporal rule may help: {facts} of them. A better one might get the rest, "
+        f"A temporal rule may help: {facts}. A better one might get the rest, "
         "since next to no story comes in a second order with another answer."
     )
 
@@ -84,10 +144,16 @@ def _on_repeats(findings: Scores) -> Iterator[str]:
 
 
 def _on_sharing(findings: Scores) -> list[str]:
-    lines = [
-        f"{each['rows']:,} of the {each['of']:,} rows of {each['part']} tell a story that is also in {each['also_in']}"
-        f" ({', '.join(map(display_name, list(each['by_source'])[:_GROUPS_NAMED]))}), so they do not test new stories."
-        for each in findings["shared_stories"]
-        if each["rows"]
-    ]
-    return lines or ["No story is shared between the splits or files."] * bool(findings["shared_stories"])
+    lines = []
+    for pair in findings["shared_stories"]:
+        if pair["rows"]:
+            in_part = f", {pair['in_part']:,} of them in part" if pair["in_part"] else ""
+            lines.append(
+                f"{pair['rows']:,} of the {pair['of']:,} rows of {pair['part']} tell a story that is also in"
+                f" {pair['also_in']} ({_some_of(list(map(display_name, pair['by_source'])))}){in_part},"
+                " so they do not test new stories."
+            )
+    if findings["shared_stories"] and not lines:
+        parts = dict.fromkeys(pair[side] for pair in findings["shared_stories"] for side in ("also_in", "part"))
+        lines.append(f"No story is shared, whole or in large part, between {' and '.join(parts)}.")
+    return lines + [f"{part} was not searched for shared stories: {why}" for part, why in findings["unread"].items()]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from timehc_trl.task.answers import resolve_answer
+from timehc_trl.task.answers import resolve_label
 from timehc_trl.task.example import Example
 
 # Chinese and Japanese leave no spaces, so each character is a word. `\w` lacks the vowel signs of Indic scripts.
@@ -34,28 +34,36 @@ def with_options(examples: Sequence[Example]) -> list[Example]:
     by_source: dict[str, list[Example]] = defaultdict(list)
     for example in examples:
         if not (example.choices or example.candidates):
-            by_source[example.source].append(replace(example, answer=resolve_answer(example.answer) or example.answer))
-    offered = {each.id: each for group in by_source.values() for each in _with_candidates(group)}
+            by_source[example.source].append(
+                replace(example, answer=resolve_label(example.answer) or example.answer_text)
+            )
+    offered = {example.id: example for group in by_source.values() for example in _with_candidates(group)}
     return [offered.get(example.id, example) for example in examples]
 
 
 def _with_candidates(examples: list[Example]) -> list[Example]:
-    told = {(each.answer, each.story_id) for each in examples}
+    told = {(example.answer_text, example.story_id) for example in examples}
     stories_with = Counter(label for label, _ in sorted(told))
     by_words = {words(label): label for label in stories_with}
     lengths = set(map(len, by_words))
-    texts = ["".join(map(spaced, each.story)) for each in examples]
-    named = {each.answer for each, text in zip(examples, texts, strict=True) if spaced(each.answer) in text}
+    texts = ["".join(map(spaced, example.story)) for example in examples]
+    named = {
+        example.answer_text
+        for example, text in zip(examples, texts, strict=True)
+        if spaced(example.answer_text) in text
+    }
     unnamed = [label for label, _ in stories_with.most_common() if label not in named and label not in _YES_AND_NO]
 
     def candidates(example: Example, text: str) -> list[str]:
-        if example.answer in _YES_AND_NO:
+        if example.answer_text in _YES_AND_NO:
             return _YES_AND_NO
         labels = unnamed[:_MOST_LABELS]
-        if example.answer in named:
+        if example.answer_text in named:
             story = tuple(text.split())
             phrases = {story[at : at + length] for length in lengths for at in range(len(story))}
             labels = sorted(by_words[phrase] for phrase in phrases if phrase in by_words)
         return [label for label in labels if stories_with[label] > ((label, example.story_id) in told)]
 
-    return [replace(each, candidates=candidates(each, text)) for each, text in zip(examples, texts, strict=True)]
+    return [
+        replace(example, candidates=candidates(example, text)) for example, text in zip(examples, texts, strict=True)
+    ]
