@@ -10,6 +10,8 @@ from huggingface_hub.utils import get_session
 from tests.hub.stand_in import WRITER, StandInHub
 from timehc_trl.task.prompts import Prompter
 
+BASE = "Qwen/Qwen2.5-7B-Instruct-1M"
+
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
@@ -63,11 +65,12 @@ def finished_run(tiny_model, tmp_path):
         record = {
             "format_version": 1,
             "trainer": Prompter.named(paradigm).paradigm.trainer,
-            "base_model": tiny_model if lora else "Qwen/Qwen2.5-7B-Instruct-1M",
+            "base_model": tiny_model if lora else BASE,
             "settings": settings,
             "data": data | {"sources": changes.pop("sources", {"tomi": 800, "tombench": 400, "generated": 10})},
             "versions": {"trl": "1.20.0"},
             "processes": 8,
+            "hub_ids": {BASE: BASE},
         }
         (folder / "timehc_run.json").write_text(json.dumps(record | changes))
         return folder

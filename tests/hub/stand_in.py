@@ -130,6 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
         files = self.files_at(repo, revision)
         for line in map(json.loads, self.body.splitlines()):
             value = line["value"]
+            if line["key"] == "header" and value.get("parentCommit", commit_id(files)) != commit_id(files):
+                return self.reply({"error": "The branch has moved on"}, 412)
             if line["key"] == "file":
                 files[value["path"]] = base64.b64decode(value["content"])
             elif line["key"] == "lfsFile":
@@ -138,7 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
                 del files[value["path"]]
         prefix = "datasets/" if self.key[0] == "dataset" else ""
         url = f"{self.server.url}/{prefix}{self.key[1]}/commit/{commit_id(files)}"
-        self.reply({"commitUrl": url, "commitOid": commit_id(files)})
+        return self.reply({"commitUrl": url, "commitOid": commit_id(files)})
 
     def on_resolve(self, repo, rest):
         revision, _, name = rest.partition("/")

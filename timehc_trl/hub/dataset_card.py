@@ -4,87 +4,89 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import yaml
+from huggingface_hub import DatasetCardData, RepoCard
 
-from timehc_trl.hub.credits import CITATION, GENERATED, TAGS, model_link, source_name, sources_table, terms
-from timehc_trl.hub.privacy import public_settings
-from timehc_trl.store.markdown import card, code_block, table, text
+from timehc_trl.hub.card_edits import with_edits
+from timehc_trl.hub.cards import fill_template
+from timehc_trl.hub.credits import GENERATED, TAGS, hub_link, source_name
+from timehc_trl.hub.public_settings import public_settings
+from timehc_trl.report.table import Number, Table
 from timehc_trl.task.example import Example
 
 Splits = Mapping[str, Sequence[Example]]
+TraceRecord = Mapping[str, Any]
+
+_USAGE = "from timehc_trl import load_examples\n\nexamples = load_examples({name!r}, split={split!r})"
 
 
 def data_file(split: str) -> str:
     return f"data/{split}.parquet"
 
 
-def dataset_card(name: str, splits: Splits, record: Mapping[str, Any] | None = None, on_hub: bool = False) -> str:
-    """`name` is a Hub id or a file's name, and `record` is what `timehc traces` stored beside the file."""
+def dataset_card(name: str, splits: Splits, record: TraceRecord | None = None) -> str:
+    """For a local file called `name`. `record` is what `timehc traces` stored beside it."""
+    traces = dict.fromkeys(splits, public_trace_record(record)) if record else {}
+    return with_edits(fill_dataset_card(name, splits, traces, on_hub=False), {})
+
+
+def public_trace_record(record: TraceRecord) -> dict[str, Any]:
+    return {
+        "teacher": record["teacher"].get("hub_id"),
+        "settings": public_settings({name: record[name] for name in ("teacher", "filters")}),
+        "counts": record["counts"],
+    }
+
+
+def fill_dataset_card(name: str, splits: Splits, traces: Mapping[str, TraceRecord], on_hub: bool) -> RepoCard:
+    """`traces` holds the `public_trace_record` of each split that has one."""
     examples = [example for rows in splits.values() for example in rows]
     sources = Counter(example.source for example in examples)
-    has_traces = bool(record) or any(example.reasoning and not _is_account(example) for example in examples)
+    traced = [split for split, rows in splits.items() if split in traces or any(map(_has_trace, rows))]
+    tags = list(TAGS)
+    if traced:
+        tags.append("model-labelled")
+    if GENERATED in sources:
+        tags.append("synthetic")
     data_files = [{"split": split, "path": data_file(split)} for split in splits]
-    metadata = {
-        "task_categories": ["question-answering"],
-        "annotations_creators": ["machine-generated"] if has_traces or set(sources) == {GENERATED} else None,
-        "tags": [*TAGS, *["model-labelled"] * has_traces, *["synthetic"] * (GENERATED in sources)],
-        "configs": [{"config_name": "default", "data_files": data_files}] if on_hub else None,
-    }
-    sizes = ", ".join(f"{len(rows):,} in {split}" for split, rows in splits.items())
-    columns = dict.fromkeys(column for example in examples for column in example.to_dict())
-    usage = f"from timehc_trl import load_examples\n\nexamples = load_examples({name!r}, split={next(iter(splits))!r})"
-    blocks = [
-        f"# {text(name.rpartition('/')[2])}",
-        f"Questions about stories, for training and testing social reasoning with timehc-trl. Rows: {sizes}.",
-        _GENERATED if GENERATED in sources else "",
-        *(_traces(record) if has_traces else ()),
-        "## Sources",
-        sources_table(sources),
-        terms(sources),
-        "## Usage",
-        code_block(usage, "python"),
-        f"Columns: {', '.join(map(text, columns))}." if columns else "",
-        CITATION,
-    ]
-    return card(metadata, blocks)
+    metadata = DatasetCardData(
+        task_categories=["question-answering"],
+        annotations_creators=["machine-generated"] if traced or set(sources) == {GENERATED} else None,
+        tags=tags,
+        configs=[{"config_name": "default", "data_files": data_files}] if on_hub else None,
+    )
+    return fill_template(
+        "dataset_card.md",
+        metadata,
+        title=name.rpartition("/")[2],
+        sizes=", ".join(f"{len(rows):,} in {split}" for split, rows in splits.items()),
+        has_generated_stories=GENERATED in sources,
+        traces=[_describe_traces(split, traces.get(split)) for split in traced],
+        sources=sources,
+        usage=_USAGE.format(name=name, split=next(iter(splits))),
+        columns=list(dict.fromkeys(column for example in examples for column in example.to_dict())),
+        has_sets=any(isinstance(example.answer, list) for example in examples),
+    )
 
 
-_GENERATED = (
-    "The generated stories are built from templates, and their labels are computed by simulating who saw and heard"
-    " what. No person or language model labelled them."
-)
+def _has_trace(example: Example) -> bool:
+    """Whether a model wrote the reasoning. The tracker writes its own in both modes, and a teacher in one."""
+    return bool(example.reasoning) and not example.surface_reasoning
 
 
-def _is_account(example: Example) -> bool:
-    """Whether the generator's tracker wrote the reasoning, which it does in both modes."""
-    return example.source == GENERATED and bool(example.surface_reasoning)
-
-
-def _traces(record: Mapping[str, Any] | None) -> list[str]:
-    teacher = model_link(record["teacher"]["model_name_or_path"]) if record else "a model that was not recorded"
-    blocks = [
-        "## The reasoning is model-labelled",
-        f"The `reasoning` column was written by {teacher}, whose licence applies as well. No person checked it, and"
-        " reasoning can be wrong even where its answer is right. Stories, questions and answers are the sources' own.",
-    ]
+def _describe_traces(split: str, record: TraceRecord | None) -> dict[str, Any]:
     if not record:
-        return blocks
+        return {"name": split, "teacher": "a model that was not recorded"}
     counts = record["counts"]
-    groups = [("all", counts), *((source_name(name), each) for name, each in counts["by_source"].items())]
-    groups += [(f"depth {depth}", each) for depth, each in counts["by_depth"].items() if depth != "unknown"]
-    rows = [
-        [text(name), f"{each['questions']:,}", f"{each['kept']:,}", f"{each['kept'] / each['questions']:.1%}"]
-        for name, each in groups
+    groups = [("all", counts), *((source_name(name), group) for name, group in counts["by_source"].items())]
+    groups += [(f"depth {depth}", group) for depth, group in counts["by_depth"].items() if depth != "unknown"]
+    kept = [
+        [name, group["questions"], group["kept"], Number(group["kept"] / group["questions"])] for name, group in groups
     ]
-    drops = [[text(reason), f"{count:,}"] for reason, count in counts["dropped"].items()]
-    settings = public_settings({name: record[name] for name in ("teacher", "filters")})
-    settings["teacher"].pop("extra_body", None)  # Free-form, so it may name a user or hold a key.
-    return [
-        *blocks,
-        "Only replies with the right answer were kept, so the set leans toward questions that the teacher finds easy.",
-        table(["Questions", "Given", "Kept", "Share"], rows),
-        f"{counts['unasked']:,} questions have had no reply yet." if counts["unasked"] else "",
-        f"Of {counts['replies']:,} replies, the filters dropped:",
-        table(["Reason", "Replies"], drops),
-        code_block(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).rstrip(), "yaml"),
-    ]
+    return {
+        "name": split,
+        "teacher": hub_link(record["teacher"]) if record["teacher"] else "a model that is not on the Hub",
+        "counts": counts,
+        "kept": Table.of(["Questions", "Given", "Kept", "Kept (%)"], kept),
+        "dropped": Table.of(["Reason", "Replies"], map(list, counts["dropped"].items())),
+        "settings": record["settings"],
+    }

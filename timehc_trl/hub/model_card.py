@@ -1,15 +1,24 @@
 """The card of a trained model."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import yaml
+from huggingface_hub import ModelCardData
 
-from timehc_trl.hub.credits import CITATION, PAPER, TAGS, model_link, sources_table, terms
+from timehc_trl.hub.card_edits import EarlierCard, with_edits
+from timehc_trl.hub.cards import fill_template
+from timehc_trl.hub.credits import TAGS
 from timehc_trl.hub.finished_run import FinishedRun
-from timehc_trl.hub.results import Result, model_index, read_results, results_section
-from timehc_trl.store.markdown import card, code_block, table, text
-from timehc_trl.store.names import hub_id
+from timehc_trl.hub.scores import Score, index_entries, read_scores, scores_table
+from timehc_trl.hub.upload import CARD_FILE
+from timehc_trl.report.table import Table
+from timehc_trl.store.markdown import text
+from timehc_trl.store.provenance import compare
+from timehc_trl.store.records import validated
+from timehc_trl.store.run_record import taught_reply_tokens
+from timehc_trl.store.writing import whole_file
 from timehc_trl.task.example import Example
 from timehc_trl.task.prompts import question_text
 
@@ -18,6 +27,12 @@ _MAIN_SETTINGS = (
     *("max_prompt_length", "max_completion_length", "max_length", "seed"),
 )
 _TEMPORAL_SETTINGS = ("twin", "make_twin", "temporal_mode", "temporal_alpha", "temporal_mu")
+_QUANTIZATION = (
+    *("load_in_4bit", "load_in_8bit"),
+    *("bnb_4bit_quant_type", "bnb_4bit_use_double_quant", "bnb_4bit_compute_dtype"),
+)
+_PEFT_BLANK_CARD = "# Model Card for Model ID"
+_BY_PEFT = re.compile(r"base_model:|(?:transformers|lora|### Framework versions)$|- PEFT \d")
 _EXAMPLE = Example(
     id="card",
     story=["Mira put the ticket in the drawer.", "Mira left the office.", "Tom moved the ticket to the folder."],
@@ -30,7 +45,7 @@ _USAGE = """\
 
 name = {name!r}{comment}
 tokenizer = AutoTokenizer.from_pretrained(name{revision})
-model = {loader}.from_pretrained(name{revision}, device_map="auto")
+{loading}
 
 question = \"\"\"{question}\"\"\"
 messages = [
@@ -46,43 +61,76 @@ print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_t
 def write_model_card(folder: str | Path, evaluations: Sequence[str | Path] = ()) -> Path:
     """Write README.md in a finished run's folder. `evaluations` are output folders of `timehc eval` on that model."""
     run = FinishedRun.read(folder)
-    file = run.path / "README.md"
-    file.write_text(model_card(run, read_results(evaluations, run)), encoding="utf-8")
-    return file
+    content = model_card(run, read_scores(evaluations, run))
+    with whole_file(run.path / CARD_FILE) as stream:
+        stream.write(content)
+    return run.path / CARD_FILE
 
 
 def model_card(
     run: FinishedRun,
-    results: Sequence[Result],
+    scores: Sequence[Score],
     repo_id: str | None = None,
     revision: str | None = None,
     merged: bool = False,
+    on_hub: EarlierCard | None = None,
 ) -> str:
-    name = repo_id.rpartition("/")[2] if repo_id else run.path.resolve().name
-    is_adapter = run.is_adapter and not merged
-    # An adapter is of use only on the very weights that it was trained on, not on their first ancestor.
-    base_name = run.record["started_from" if is_adapter else "base_model"]
-    paradigm, base = run.prompter.paradigm, hub_id(base_name)
-    metadata = {
-        "base_model": base,
-        "base_model_relation": base and ("adapter" if is_adapter else "finetune"),
-        "library_name": "peft" if is_adapter else "transformers",
-        "pipeline_tag": "text-generation",
-        "tags": [*TAGS, "trl", run.record["trainer"], paradigm.name],
-        "model-index": model_index(name, results),
-    }
-    kind = "A LoRA adapter for" if is_adapter else "A LoRA adapter merged into" if merged else "A fine-tune of"
-    origin = model_link(base_name) if base else f"a local model ({text(base_name) or 'unnamed'})"
-    summary = (
-        f"{kind} {origin}, trained for social reasoning with timehc-trl under the `{paradigm.name}` paradigm of"
-        f" [TimeHC-RL]({PAPER}): {_method(run)}."
+    """With the owner's edits of the cards in the run's folder and `on_hub`, and their scores of the same weights."""
+    earlier, kept_scores = [], []
+    for card in filter(None, [_local_card(run), on_hub]):
+        comparison = compare(card.facts, {"weights": run.weights}, ignore=["scores"])
+        if comparison.changed or comparison.unknown:
+            earlier.append(card.without_metadata("model-index"))
+        else:
+            earlier.append(card)
+            kept_scores += validated(list[Score], card.facts.get("scores", []), "the earlier card")
+    scores = list({score.key: score for score in (*kept_scores, *scores)}.values())
+
+    title = repo_id.rpartition("/")[2] if repo_id else run.path.resolve().name
+    is_adapter, paradigm = run.is_adapter and not merged, run.prompter.paradigm
+    metadata = ModelCardData(
+        base_model=run.base,
+        base_model_relation=run.base and ("adapter" if is_adapter else "finetune"),
+        library_name="peft" if is_adapter else "transformers",
+        pipeline_tag="text-generation",
+        tags=[*TAGS, "trl", run.record["trainer"], paradigm.name],
+        model_name=title if index_entries(scores) else None,
+        eval_results=index_entries(scores) or None,
     )
-    if is_adapter and not base:
-        summary += " It loads only where a copy of that model lies in a folder of that name."
-    if run.record["earlier_data"]:
-        summary += " It builds on an earlier run, whose data is listed below."
-    blocks = [f"# {text(name)}", summary, *_prompt(run), *_usage(run, repo_id, revision, is_adapter)]
-    return card(metadata, [*blocks, *results_section(results), *_data(run), *_settings(run), CITATION])
+    stages = [*run.record["earlier_data"], run.record["data"]]
+    fresh = fill_template(
+        "model_card.md",
+        metadata,
+        title=title,
+        kind="A LoRA adapter for" if is_adapter else "A LoRA adapter merged into" if merged else "A fine-tune of",
+        base=run.base,
+        paradigm=paradigm.name,
+        method=_method(run),
+        step=run.record.get("step"),
+        best_checkpoint=run.record.get("best_checkpoint"),
+        system_prompt=run.prompter.system_prompt,
+        reply_forms=[mode.write("...", "...").replace("\n", "") for mode in paradigm.reply_modes],
+        usage=_usage(run, repo_id, revision, is_adapter),
+        scores=scores_table(scores),
+        stages=stages,
+        sources=[source for data in stages for source in data["sources"]],
+        main_settings=_main_settings(run),
+        versions=", ".join(f"{package} {version}" for package, version in run.record["versions"].items()),
+        settings=run.record["settings"],
+    )
+    return with_edits(fresh, {"weights": run.weights, "scores": list(map(asdict, scores))}, earlier)
+
+
+def _local_card(run: FinishedRun) -> EarlierCard | None:
+    """Less what PEFT writes into it at each save, which is no edit of the owner's and holds the base model's path."""
+    file = run.path / CARD_FILE
+    card = EarlierCard.read(file, str(file)) if file.is_file() else None
+    if card is None or _PEFT_BLANK_CARD in card.paragraphs:
+        return None
+    card = card.without_metadata("base_model").without_metadata("library_name")
+    tags = [tag for tag in card.metadata.get("tags") or () if not _BY_PEFT.match(str(tag))]
+    paragraphs = [paragraph for paragraph in card.paragraphs if not _BY_PEFT.match(paragraph)]
+    return replace(card, metadata=card.metadata | {"tags": tags}, paragraphs=paragraphs)
 
 
 def _method(run: FinishedRun) -> str:
@@ -97,70 +145,46 @@ def _method(run: FinishedRun) -> str:
     return f"GRPO, rewarded by {' + '.join(map(text, paid))}"
 
 
-def _prompt(run: FinishedRun) -> list[str]:
-    system_prompt, modes = run.prompter.system_prompt, run.prompter.paradigm.reply_modes
-    blocks = ["## Prompt"]
-    if system_prompt:
-        blocks += ["It was trained with exactly this system prompt:", code_block(system_prompt)]
+def _usage(run: FinishedRun, repo_id: str | None, revision: str | None, is_adapter: bool) -> str:
+    at_revision = f", revision={revision!r}" if revision else ""
+    options, from_transformers = 'device_map="auto"', ["AutoTokenizer"]
+    if is_adapter and (quantization := run.record["settings"].get("quantization")):
+        given = ", ".join(f"{name}={quantization[name]!r}" for name in _QUANTIZATION if name in quantization)
+        options += f", quantization_config=BitsAndBytesConfig({given})"
+        from_transformers.append("BitsAndBytesConfig")
+    if not is_adapter:
+        imports, loading = [], f"model = AutoModelForCausalLM.from_pretrained(name{at_revision}, {options})"
+    elif run.base or not repo_id:
+        imports = ["from peft import AutoPeftModelForCausalLM"]
+        loading = f"model = AutoPeftModelForCausalLM.from_pretrained(name{at_revision}, {options})"
     else:
-        blocks.append("It was trained with no system prompt.")
-    if not modes:
-        return [*blocks, "It was taught to reply with the answer alone."]
-    formats = "\n".join(mode.write("...", "...").replace("\n", "") for mode in modes)
-    return [
-        *blocks,
-        f"It was asked to reply in {'one of these forms' if modes[1:] else 'this form'}:",
-        code_block(formats),
-    ]
-
-
-def _usage(run: FinishedRun, repo_id: str | None, revision: str | None, is_adapter: bool) -> list[str]:
-    loader = "AutoPeftModelForCausalLM" if is_adapter else "AutoModelForCausalLM"
-    system_prompt = run.prompter.system_prompt
-    longest = run.record["settings"].get("max_completion_length")
-    code = _USAGE.format(
-        imports=f"from peft import {loader}\nfrom transformers import AutoTokenizer"
-        if is_adapter
-        else f"from transformers import {loader}, AutoTokenizer",
+        imports = ["from peft import PeftModel"]
+        loading = (
+            f'base = AutoModelForCausalLM.from_pretrained("FOLDER_OF_THE_BASE_MODEL", {options})\n'
+            f"model = PeftModel.from_pretrained(base, name{at_revision})"
+        )
+    if "AutoModelForCausalLM" in loading:
+        from_transformers.insert(0, "AutoModelForCausalLM")
+    imports.append(f"from transformers import {', '.join(from_transformers)}")
+    system_prompt, template_switches = run.prompter.system_prompt, run.prompter.chat_template_kwargs
+    return _USAGE.format(
+        imports="\n".join(imports),
         name=repo_id or ".",
         comment="" if repo_id else "  # this folder",
-        revision=f", revision={revision!r}" if revision else "",
-        loader=loader,
-        switches=f", **{switches!r}" if (switches := run.prompter.chat_template_kwargs) else "",
+        revision=at_revision,
+        loading=loading,
+        switches=f", **{template_switches!r}" if template_switches else "",
         question=question_text(_EXAMPLE),
         system=f'    {{"role": "system", "content": {system_prompt!r}}},\n' if system_prompt else "",
-        tokens=longest if isinstance(longest, int) else 2048,
+        tokens=taught_reply_tokens(run.record) or 2048,
     )
-    return ["## Usage", code_block(code, "python")]
 
 
-def _data(run: FinishedRun) -> list[str]:
-    stages = [*run.record["earlier_data"], run.record["data"]]
-    blocks = ["## Training data"]
-    for data in stages:
-        stage = "" if len(stages) == 1 else "This run: " if data is stages[-1] else "An earlier run: "
-        origin = f" from {text(data['name'])}" if data["name"] else ""
-        summary = f"{stage}{data['rows']:,} rows{origin} (SHA-256 {text(data['sha256'])})."
-        if dropped := [f"{text(reason)} {rows:,}" for reason, rows in data["dropped"].items() if rows]:
-            summary += f" Left out: {', '.join(dropped)}."
-        blocks += [summary, sources_table(data["sources"])]
-    all_sources = [source for data in stages for source in data["sources"]]
-    return [*blocks, terms(all_sources), "The base model's licence applies as well."]
-
-
-def _settings(run: FinishedRun) -> list[str]:
+def _main_settings(run: FinishedRun) -> Table:
     settings = run.record["settings"]
     names = _MAIN_SETTINGS + (_TEMPORAL_SETTINGS if run.prompter.paradigm.rewards_order else ())
     overruled = "max_steps" if settings.get("max_steps", -1) == -1 else "num_train_epochs"
-    rows = [[name, text(settings[name])] for name in names if settings.get(name) is not None and name != overruled]
+    rows = [[name, str(settings[name])] for name in names if name in settings and name != overruled]
     if modes := run.prompter.stored_modes:
-        rows.append(["modes", text(", ".join(mode["name"] for mode in modes))])
-    versions = ", ".join(text(f"{package} {version}") for package, version in run.record["versions"].items())
-    return [
-        "## Settings",
-        table(["Setting", "Value"], [*rows, ["processes", str(run.record["processes"])]]),
-        f"Versions: {versions}.",
-        "<details><summary>Every setting</summary>",
-        code_block(yaml.safe_dump(settings, allow_unicode=True).rstrip(), "yaml"),
-        "</details>",
-    ]
+        rows.append(["modes", ", ".join(mode["name"] for mode in modes)])
+    return Table.of(["Setting", "Value"], [*rows, ["processes", str(run.record["processes"])]])

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from accelerate.utils import gather_object
+from transformers import TrainingArguments
 
 from timehc_trl.errors import InputError
 from timehc_trl.hub.model_card import write_model_card
@@ -14,24 +14,27 @@ from timehc_trl.hub.upload import check_push_access
 
 @dataclass(frozen=True)
 class Publisher:
-    args: Any
+    args: TrainingArguments
+
+    def check_token(self) -> None:
+        """For a dry run: what `check_access` can find out without creating the repository or waiting for a process."""
+        if self.args.push_to_hub:
+            check_push_access(self._repo_id, self.args.hub_token, self.args.hub_private_repo, create=False)
 
     def check_access(self) -> None:
-        """Before training, so that a refusal costs none of it. This creates the repository."""
+        """On every process, before training, so that a refusal costs none of it. This creates the repository."""
         args = self.args
-        if not args.push_to_hub or getattr(args, "_may_push_to", None) == self._repo_id:
+        if not args.push_to_hub:
             return
-        answers: list[str | InputError] = []
+        refusals = []
         if args.process_index == 0:
             try:
-                answers.append(check_push_access(self._repo_id, args.hub_token, args.hub_private_repo))
+                check_push_access(self._repo_id, args.hub_token, args.hub_private_repo)
             except InputError as error:
-                answers.append(error)
+                refusals.append(error)
         # Every process stops on a refusal, or the others would wait for this one.
-        (answer,) = gather_object(answers)
-        if isinstance(answer, InputError):
-            raise answer
-        args.hub_model_id = args._may_push_to = answer
+        for refusal in gather_object(refusals):
+            raise refusal
 
     def publish(self, folder: Path) -> None:
         write_model_card(folder)

@@ -32,7 +32,3 @@ def hub_id(model: str) -> str | None:
 def hub_ids(*models: str) -> dict[str, str]:
     """For a record, right after loading: the repository of each of these models that came from the Hub."""
     return {model: repository for model in models if (repository := hub_id(model))}
-
-
-def public_name(name: str) -> str:
-    return hub_id(name) or Path(name).name
