@@ -37,7 +37,7 @@ CASES: dict[str, dict[str, Any]] = {
 
 
 def measure(model: Path, name: str, settings: dict[str, Any]) -> tuple[float, float]:
-    examples = [replace(each, story=(each.story * 9)[:12]) for each in short_stories(4)]
+    examples = [replace(example, story=(example.story * 9)[:12]) for example in short_stories(4)]
     usual = {"max_steps": 2, "save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True, "system_prompt": ""}
     args = (TimeHCSFTConfig if "SFT" in name else TimeHCConfig)(str(model.with_name(name)), **usual | settings)
     adapter = LoraConfig(target_modules="all-linear") if "LoRA" in name else None

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,23 +10,34 @@ import pytest
 import torch
 from transformers import Trainer
 
-from tests.check.test_fit import save_hollow_model
+from tests.check.test_verdicts import save_hollow_model
 from timehc_trl import TimeHCTrainer
-from timehc_trl.check import probes, resuming, software, timing
+from timehc_trl.check import evaluating, probes, resuming, software, timing
+from timehc_trl.check.evaluating import check_evaluation
 from timehc_trl.check.results import Result
+from timehc_trl.check.tiny_model import short_stories
 from timehc_trl.cli import main
 from timehc_trl.commands import check_run
+from timehc_trl.data.writing import write_examples
+from timehc_trl.training.grpo.batches import MicroBatches
 
 
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # It starts a process, which takes longer than all the rest.
+    monkeypatch.setattr(evaluating, "check_evaluation", lambda *_: Result(evaluating.NAME, "skip", ""))
 
 
 @pytest.fixture
 def without_resuming(monkeypatch):
     """Saves two trainings where that line is not the subject."""
     monkeypatch.setattr(resuming, "check_resuming", lambda *_: Result(resuming.NAME, "skip", ""))
+
+
+@pytest.fixture
+def without_a_timed_step(monkeypatch):
+    monkeypatch.setattr(check_run, "_train", lambda *_: None)
 
 
 def check(*flags):
@@ -47,7 +59,9 @@ def failed(lines):
     return [name for name, line in lines.items() if line.status == "fail"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--use_peft", "--bf16", "true"]], ids=["fp32", "LoRA in bf16"])
+@pytest.mark.parametrize(
+    "flags", [[], pytest.param(["--use_peft", "--bf16", "true"], marks=pytest.mark.slow)], ids=["fp32", "LoRA in bf16"]
+)
 def test_it_passes_with_no_recipe_and_leaves_nothing(flags, capsys):
     lines, status = check(*flags)
     assert (failed(lines), status) == ([], 0)
@@ -65,6 +79,44 @@ def test_an_sft_recipe_is_timed_on_its_own_model_even_without_its_data(tiny_mode
     assert (lines["timed step"].status, lines["shared prompt"].status) == ("pass", "skip")
 
 
+@pytest.mark.parametrize(("recipe", "trainer"), [("testbed/start", "SFT"), ("testbed/rl", "GRPO")])
+def test_a_recipe_is_checked_with_its_own_trainer_whatever_its_paradigm(recipe, trainer):
+    small = ["--per_device_train_batch_size=2"]
+    if trainer == "GRPO":
+        small += ["--prompts_per_step=1", "--num_generations=2", "--max_completion_length=4"]
+    lines, status = check("--config", recipe, *small)
+    assert (failed(lines), status) == ([], 0)
+    assert lines["recipe"].detail.startswith(trainer)
+    assert (lines["save and resume"].status, lines["timed step"].status) == ("pass", "pass")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_it_also_evaluates(tiny_model, tmp_path, monkeypatch, is_broken):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("WORLD_SIZE", "8")
+    line = check_evaluation(tmp_path / "nowhere" if is_broken else Path(tiny_model), tmp_path, with_vllm=False)
+    assert (line.status, "nowhere" in line.detail) == ("fail" if is_broken else "pass", is_broken), line
+
+
+def test_a_stranded_torchvision_is_named_as_the_cause(tmp_path, monkeypatch):
+    """transformers hides it behind an error of its own."""
+    code = compile("raise RuntimeError('operator torchvision::nms does not exist')", "torchvision.py", "exec")
+
+    class Stranded:
+        def __getattr__(self, name):
+            try:
+                exec(code, {"__name__": "torchvision._meta_registrations"})
+            except RuntimeError as error:
+                raise ModuleNotFoundError("Could not import module 'Trainer'.") from error
+
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "timehc_trl.commands.check_run", Stranded())
+        lines, _ = check()
+    assert "torchvision::nms" in lines["imports"].detail
+    assert "pip uninstall torchvision" in lines["imports"].remedy
+
+
 def test_the_papers_recipe_fails_on_a_cpu_before_any_weights_are_needed(monkeypatch, capsys):
     monkeypatch.setattr(software, "vllm_runs_here", lambda: False)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64e9))
@@ -75,8 +127,9 @@ def test_the_papers_recipe_fails_on_a_cpu_before_any_weights_are_needed(monkeypa
 
 
 def test_a_model_that_is_not_there():
-    lines, _ = check("--model_name_or_path", "./nowhere")
-    assert failed(lines) == ["recipe"]
+    write_examples(short_stories(2), "data.jsonl")
+    lines, _ = check("--model_name_or_path", "./nowhere", "--dataset_name", "data.jsonl")
+    assert (failed(lines), lines["data"].status) == (["recipe"], "pass")
 
 
 def test_a_package_of_another_version(monkeypatch):
@@ -112,10 +165,18 @@ def test_a_compiler(tmp_path, monkeypatch, fault, words):
     if fault != "headers":
         Path("Python.h").touch()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(software, "find_spec", lambda name: name == "triton")
     monkeypatch.setattr(software, "sysconfig", SimpleNamespace(get_path=lambda _: tmp_path))
     monkeypatch.setenv("CC", "no-such-compiler" if fault == "compiler" else "gcc")
     line = software.check_compiler()
     assert (line.status, words in line.detail) == ("fail" if fault else "pass", True)
+
+
+def test_without_triton_a_gpu_needs_no_compiler(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setitem(sys.modules, "triton", None)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert software.check_compiler().status == "skip"
 
 
 def test_processes_that_do_not_add_up(monkeypatch):
@@ -129,30 +190,80 @@ def test_a_disk_that_is_too_small(monkeypatch):
     assert failed(check()[0]) == ["disk"]
 
 
-def test_a_resume_that_forgets_the_optimizer(monkeypatch):
+def test_a_resume_that_forgets_the_optimizer(monkeypatch, without_a_timed_step):
     monkeypatch.setattr(Trainer, "_load_optimizer_and_scheduler", lambda *_: None)
     assert failed(check()[0]) == ["save and resume"]
 
 
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_resume_among_steps_that_share_their_replies(monkeypatch, without_a_timed_step, forgets):
+    if forgets:
+        restart = MicroBatches.restart
+        monkeypatch.setattr(MicroBatches, "restart", lambda self, _, step, examples: restart(self, None, 0, examples))
+    assert failed(check("--num_iterations", "3")[0]) == (["save and resume"] if forgets else [])
+
+
+def test_kernels_that_differ_from_run_to_run_are_not_laid_at_the_resume(tiny_model, monkeypatch, without_a_timed_step):
+    noise, step = torch.Generator().manual_seed(0), torch.optim.AdamW.step
+
+    def unsteady(optimizer, *arguments, **options):
+        for parameter in (parameter for group in optimizer.param_groups for parameter in group["params"]):
+            parameter.grad *= 1 + 0.2 * torch.randn(parameter.shape, generator=noise)
+        return step(optimizer, *arguments, **options)
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", unsteady)
+    line = check("--config", "paper/direct_sft", "--model_name_or_path", tiny_model)[0]["save and resume"]
+    assert (line.status, line.figures["relative_error"] > 0.02) == ("pass", True)
+
+
 def test_a_step_that_fills_the_memory(monkeypatch, without_resuming):
-    monkeypatch.setattr(timing.PeakMemory, "bytes", 10**15)
+    monkeypatch.setattr(timing, "bytes_in_use", lambda _: 10**15)
     assert failed(check()[0]) == ["timed step"]
+
+
+def test_neither_a_sleeping_vllm_nor_idle_blocks_count_as_in_use(monkeypatch):
+    """Of 80 GB, torch counts 24 that vLLM has unmapped, 50 in use and 28 that it has only cached."""
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1, 80))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 24 + 50 + 28)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 24 + 50)
+    assert timing.bytes_in_use(torch.device("cuda")) == 51
+
+
+def test_rounding_that_stock_trl_shows_too_is_no_fault_of_the_shared_prompt(monkeypatch, without_resuming):
+    noise = torch.Generator().manual_seed(0)
+
+    def rounded(score):
+        def planted(*arguments, **options):
+            values = score(*arguments, **options)
+            return values + 0.002 * torch.randn(values.shape, generator=noise)
+
+        return planted
+
+    for name in ("completion_log_probs", "trl_log_probs"):
+        monkeypatch.setattr(TimeHCTrainer, name, rounded(getattr(TimeHCTrainer, name)))
+    line = check()[0]["shared prompt"]
+    assert (line.status, line.figures["gap"] > 0.001) == ("pass", True)
 
 
 @pytest.mark.parametrize("fault", ["log-probabilities", "gradients"])
 def test_a_shared_prompt_that_is_not_exact(monkeypatch, without_resuming, fault):
-    score = TimeHCTrainer._get_per_token_logps_and_entropies
+    score = TimeHCTrainer.completion_log_probs
 
     def planted(*arguments, **options):
-        values, *others = score(*arguments, **options)
-        return values + 0.01 * (1 if fault == "log-probabilities" else values - values.detach()), *others
+        values = score(*arguments, **options)
+        return values + 0.01 * (1 if fault == "log-probabilities" else values - values.detach())
 
-    monkeypatch.setattr(TimeHCTrainer, "_get_per_token_logps_and_entropies", planted)
+    monkeypatch.setattr(TimeHCTrainer, "completion_log_probs", planted)
     lines, _ = check()
     assert failed(lines) == ["shared prompt"]
     figures = lines["shared prompt"].figures
     wanted = (0.01, 0) if fault == "log-probabilities" else (0, 0.01)
     assert (figures["gap"], figures["gradient_error"]) == pytest.approx(wanted, abs=1e-4)
+
+
+def test_a_users_text_sends_no_escape_code_to_the_terminal(capsys):
+    check("--model_name_or_path", "./\x1b[2J", "--dataset_name", "./\x1b[1m.csv")
+    assert "\x1b" not in capsys.readouterr().out
 
 
 def test_a_crash_is_a_line_and_the_file_holds_no_key_or_path(monkeypatch, without_resuming):
@@ -169,7 +280,7 @@ def test_a_crash_is_a_line_and_the_file_holds_no_key_or_path(monkeypatch, withou
     assert "per_device_train_batch_size" in lines["timed step"].remedy
     assert "model.py" in lines["timed step"].detail
     text = Path("check.json").read_text()
-    assert [each for each in (*private, "lovelace", "made-up", str(Path.cwd())) if each in text] == []
+    assert [word for word in (*private, "lovelace", "made-up", str(Path.cwd())) if word in text] == []
 
 
 def test_only_an_earlier_checks_file_is_replaced(capsys):

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from timehc_trl.check.redaction import without_private_text
 from timehc_trl.errors import InputError
-from timehc_trl.hub.privacy import without_private_text
 from timehc_trl.store.records import write_json
+from timehc_trl.store.terminal import one_line
 
 FORMAT_VERSION = 1
 
@@ -24,8 +25,8 @@ class Result:
     figures: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        line = f"{self.status.upper():<6}{self.name:<19}{self.detail}"
-        return f"{line}\n{'':<25}{self.remedy}" if self.remedy else line
+        line = f"{self.status.upper():<6}{self.name:<19}{one_line(self.detail)}"
+        return f"{line}\n{'':<25}{one_line(self.remedy)}" if self.remedy else line
 
 
 def judged(name: str, holds: bool, detail: str, remedy: str, **figures: Any) -> Result:
@@ -37,10 +38,24 @@ def skipped(names: Iterable[str], reason: str) -> list[Result]:
 
 
 def crashed(name: str, error: Exception, remedy: str) -> Result:
-    cause = " ".join(str(error).split())[:400]
-    if "out of memory" in cause.lower() or isinstance(error, MemoryError):
+    """Libraries wrap an error in one that says less, such as "Could not import module", so the first is named too."""
+    detail = _describe(error)
+    if not isinstance(error, InputError) and (first := error_chain(error)[-1]) is not error:
+        detail += f" It began with {_describe(first)}"
+    if "out of memory" in detail.lower() or isinstance(error, MemoryError):
         remedy = "Lower per_device_train_batch_size or vllm_gpu_memory_utilization; the update stays the same."
-    return Result(name, "fail", cause if isinstance(error, InputError) else f"{type(error).__name__}: {cause}", remedy)
+    return Result(name, "fail", detail, remedy)
+
+
+def error_chain(error: BaseException) -> list[BaseException]:
+    """`error`, and then each error that led to it."""
+    earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return [error, *(error_chain(earlier) if earlier and earlier is not error else ())]
+
+
+def _describe(error: BaseException) -> str:
+    message = " ".join(str(error).split())[:400]
+    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
 
 
 class Results:

@@ -10,15 +10,19 @@ from importlib import import_module
 from importlib.metadata import PackageNotFoundError, requires, version
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
+from traceback import walk_tb
 from typing import Any
 
 from packaging.requirements import Requirement
 
-from timehc_trl.check.results import Result, judged
+from timehc_trl.check.results import Result, crashed, error_chain, judged
 
 _SHOWN = ("torch", "transformers", "trl", "peft", "accelerate", "vllm", "deepspeed")
 # The oldest driver for each major version of CUDA.
 _DRIVERS = {12: 525, 13: 580}
+# transformers imports these if they are there. Each is built for one release of torch, and none is needed here.
+_BUILT_FOR_TORCH = ("torchvision", "torchaudio", "torchcodec", "torchao", "xformers", "flash_attn")
+_REINSTALL = "Install into a fresh virtual environment, with `pip install -c constraints.txt .`"
 
 
 def check_versions() -> Result:
@@ -35,7 +39,17 @@ def check_versions() -> Result:
         if not requirement.specifier.contains(installed, prereleases=True):
             wrong.append(f"{requirement.name} is {installed}, not {requirement.specifier}")
     detail = "; ".join(wrong) or ", ".join(f"{name} {found[name]}" for name in _SHOWN if name in found)
-    return judged("versions", not wrong, detail, "Reinstall with `pip install -c constraints.txt .`", **found)
+    return judged("versions", not wrong, detail, _REINSTALL, **found)
+
+
+def failed_import(error: Exception) -> Result:
+    """Installing torch into a preloaded image, such as Colab's, strands the packages that were built for its own."""
+    frames = (frame for link in error_chain(error) for frame, _ in walk_tb(link.__traceback__))
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames}
+    for package in packages.intersection(_BUILT_FOR_TORCH):
+        remedy = f"{package} was built for another torch. Run `pip uninstall {package}`, or use a fresh environment."
+        return crashed("imports", error, remedy)
+    return crashed("imports", error, _REINSTALL)
 
 
 def check_driver() -> Result:
@@ -65,6 +79,8 @@ def check_compiler() -> Result:
 
     if not torch.cuda.is_available():
         return Result("compiler", "skip", "only a GPU's kernels need one")
+    if not find_spec("triton"):
+        return Result("compiler", "skip", "only Triton needs one, and it is not installed")
     remedy = "Install a C compiler and Python's headers, as with `apt install gcc python3-dev`, or set CC."
     compiler = shlex.split(os.environ.get("CC", "")) or [shutil.which("gcc") or "clang"]
     if not shutil.which(compiler[0]):
@@ -86,6 +102,7 @@ def check_devices(args: Any) -> Result:
     import torch
     from accelerate.utils import reduce
 
+    from timehc_trl.sampling.precision import has_native_bf16
     from timehc_trl.training.grpo.vllm_engine import require_vllm
     from timehc_trl.training.run_config import launched_engine
 
@@ -95,13 +112,14 @@ def check_devices(args: Any) -> Result:
     total = reduce((ones @ ones).float().mean(), "sum").item()
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     detail = f"{processes} × {name}, in {str(dtype).removeprefix('torch.')}"
-    detail += f", under {launched_engine(args)}" * (processes > 1)
+    if processes > 1:
+        detail += f", under {launched_engine(args)}"
     if total != 8 * processes:
         remedy = "Check the links between the GPUs, with NCCL_DEBUG=INFO."
         return Result(
             "devices", "fail", f"{detail}: a sum over the processes is {total:g}, not {8 * processes}", remedy
         )
-    if device.type == "cuda" and args.bf16 and not torch.cuda.is_bf16_supported(including_emulation=False):
+    if device.type == "cuda" and args.bf16 and not has_native_bf16("cuda"):
         return Result("devices", "fail", f"{name} has no bf16", "Use --bf16 false --fp16 true, as free_16gb does.")
     if getattr(args, "use_vllm", False):
         require_vllm(args)

@@ -19,29 +19,31 @@ _FULLEST = 0.97
 
 
 class PeakMemory:
-    """Within this, `bytes` follows the peak: of what torch reserves on a GPU, or else of the whole process."""
+    """Within this, `bytes` follows the peak of what is in use: on the GPU, or else by the whole process."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._done, self._resident = device, threading.Event(), 0
+        self._device, self._done = device, threading.Event()
+        self.bytes = 0
 
     def __enter__(self) -> "PeakMemory":
-        if self._device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(self._device)
-        else:
-            threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
         return self
 
     def __exit__(self, *_: Any) -> None:
         self._done.set()
 
-    @property
-    def bytes(self) -> int:
-        return torch.cuda.max_memory_reserved(self._device) if self._device.type == "cuda" else self._resident
-
     def _watch(self) -> None:
-        process = psutil.Process()
-        while not self._done.wait(0.005):
-            self._resident = max(self._resident, process.memory_info().rss)
+        while not self._done.wait(0.02 if self._device.type == "cuda" else 0.005):
+            self.bytes = max(self.bytes, bytes_in_use(self._device))
+
+
+def bytes_in_use(device: torch.device) -> int:
+    if device.type != "cuda":
+        return psutil.Process().memory_info().rss
+    # Only the driver knows that a sleeping vLLM has unmapped its pool, and only torch which of its blocks lie idle.
+    free, total = torch.cuda.mem_get_info(device)
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return total - free - idle
 
 
 class StepTimer(TrainerCallback):
@@ -59,7 +61,7 @@ class StepTimer(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         if state.global_step != STEPS or self.result:
             return
-        seconds, peak = (max(each) for each in zip(*gather_object([(self._seconds, self._peak.bytes)]), strict=True))
+        seconds, peak = max(gather_object([self._seconds])), max(gather_object([self._peak.bytes]))
         longest, hours = logs.get("completions/max_length"), seconds * self._total_steps / 3600
         detail = f"{seconds:.2f} s" + (f" with replies of up to {longest:.0f} tokens" if longest else "")
         detail += (

@@ -27,6 +27,7 @@ _STORIES = StorySettings(
     max_events=4,
     max_depth=0,
     order_pairs=0,
+    with_reasoning=True,
 )
 
 

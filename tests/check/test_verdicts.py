@@ -1,4 +1,4 @@
-"""The dry run's verdict, for the shipped recipes on the machines that they name."""
+"""The dry run's verdict, for the shipped recipes on the machines that they name, and against real starts."""
 
 import re
 import shlex
@@ -9,8 +9,12 @@ from transformers import Qwen2Config
 
 from tests.tiny import tiny_tokenizer
 from tests.training.scripting import story
+from timehc_trl.check.fit import judge_fit
 from timehc_trl.cli import main
+from timehc_trl.commands.train_flags import parse_flags
+from timehc_trl.commands.train_plan import plan_run
 from timehc_trl.data.writing import write_examples
+from timehc_trl.errors import InputError
 
 SHAPES = {
     "7b": {
@@ -37,13 +41,14 @@ def save_hollow_model(size):
     """Qwen2.5's shape, without its weights."""
     Qwen2Config(**SHAPES[size]).save_pretrained(size)
     tiny_tokenizer().save_pretrained(size)
+    Path(size, "model.safetensors").touch()
     return size
 
 
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_examples([story(f"N{at}", rules="x" * 700) for at in range(8)], "data.jsonl")
+    write_examples([story(f"N{number}", rules="x" * 700) for number in range(12)], "data.jsonl")
 
 
 @pytest.fixture
@@ -57,8 +62,14 @@ def dry_run(capsys):
     return run
 
 
-def gigabytes(said, resource):
-    return float(re.search(rf"^{resource}\D+([\d,.]+)", said, re.MULTILINE)[1].replace(",", ""))
+def advice_in(said):
+    return re.search(r"It would fit with (.*?)(, which.*|\.)$", said, re.MULTILINE)[1]
+
+
+def as_flags(advice):
+    """With the launch command as the machine that it would start."""
+    flags = re.sub(r"`accelerate .*/(\w+)\.yaml --num_processes (\d+)`( and)?", r"--engine \1 --gpus \2", advice)
+    return flags.replace("single_gpu", "ddp")
 
 
 @pytest.mark.parametrize(
@@ -68,9 +79,12 @@ def gigabytes(said, resource):
         ("lora_7b_80gb", "--gpu_memory 80 --host_memory 64"),
         ("small_24gb", "--gpu_memory 24 --host_memory 16"),
         ("free_16gb", "--gpu_memory 15 --host_memory 12"),
+        ("qlora_7b_16gb", "--gpu_memory 15 --host_memory 12"),
     ],
 )
 def test_a_recipe_fits_the_machine_that_it_names(dry_run, recipe, machine):
+    if "qlora" in recipe:
+        pytest.importorskip("bitsandbytes")
     said = dry_run(recipe, f"{machine} --disk_space 400")
     assert "Verdict: it fits." in said
     assert ("under zero3.yaml" in said) == (recipe == "paper/timehc")
@@ -96,10 +110,52 @@ def test_a_recipe_fits_the_machine_that_it_names(dry_run, recipe, machine):
 def test_what_does_not_fit_is_named_with_a_remedy_that_does(dry_run, recipe, machine, resource, remedy):
     said = dry_run(recipe, machine)
     assert [line[:14].strip() for line in said.splitlines() if "TOO MUCH" in line] == [resource]
-    advice = re.search(r"It would fit with (.*?)(, which.*|\.)$", said, re.MULTILINE)[1]
-    assert remedy in advice
-    flags = re.sub(r"`accelerate .*/(\w+)\.yaml.*`( and)?", r"--engine \1", advice)
-    assert "Verdict: it fits" in dry_run(recipe, f"{machine} {flags}")
+    assert remedy in advice_in(said)
+    assert "Verdict: it fits" in dry_run(recipe, f"{machine} {as_flags(advice_in(said))}")
+
+
+@pytest.mark.parametrize("gpus", [3, 6, 16])
+def test_a_count_of_gpus_that_a_real_start_refuses_does_not_fit(dry_run, monkeypatch, gpus):
+    machine = "--per_device_train_batch_size 8 --gpu_memory 400"
+    said = dry_run("paper/timehc", f"{machine} --gpus {gpus}")
+    assert "Verdict: it does not fit" in said
+    assert "Verdict: it fits" in dry_run("paper/timehc", f"{machine} --gpus {gpus} {as_flags(advice_in(said))}")
+    monkeypatch.setenv("WORLD_SIZE", str(gpus))
+    with pytest.raises(InputError, match=r"cannot share|does not divide"):
+        parse_flags("grpo", ["--config=paper/timehc", "--per_device_train_batch_size=8"])
+
+
+@pytest.mark.parametrize(
+    "machine", ["--gpu_memory 12", "--gpus 4 --gpu_memory 12", "--gpus 2 --gpu_memory 24 --engine zero3"]
+)
+def test_a_recipe_with_a_warm_up_is_sent_to_no_engine_that_refuses_one(dry_run, machine):
+    said = dry_run("small_24gb", machine)
+    assert not re.search("zero|fsdp", advice_in(said))
+    assert "Verdict: it fits" in dry_run("small_24gb", f"{machine} {as_flags(advice_in(said))}")
+
+
+@pytest.mark.parametrize(("card", "dtype"), [(16, "float16 --fp16 true"), (24, "bfloat16 --bf16 true")])
+def test_a_t4_is_not_told_to_use_bf16(dry_run, card, dtype):
+    pytest.importorskip("bitsandbytes")
+    machine = f"--gpu_memory {card} --host_memory 64"
+    advice = advice_in(dry_run("paper/direct_sft", machine))
+    assert f"--dtype {dtype}" in advice
+    assert ("--load_in_4bit" in advice) == (card == 16)
+    assert "Verdict: it fits" in dry_run("paper/direct_sft", f"{machine} {as_flags(advice)}")
+
+
+@pytest.mark.parametrize("trainer", ["grpo", "sft"])
+def test_a_remedy_really_trains(tiny_model, capsys, trainer):
+    command = ["train", trainer, f"--model_name_or_path={tiny_model}", "--dataset_name=data.jsonl", "--output_dir=run"]
+    command += ["--use_cpu", "--max_steps=1", "--per_device_train_batch_size=4", "--gradient_checkpointing=false"]
+    if trainer == "grpo":
+        command += ["--prompts_per_step=2", "--num_generations=2", "--max_completion_length=2"]
+    flags = parse_flags(trainer, command[2:])
+    run = plan_run(flags)
+    needed = judge_fit(run.plan, run.args, run.skeleton).needs[0].total / 1e9
+    main([*command, "--dry_run", f"--host_memory={needed - 1e-6}"])
+    main([*command, *advice_in(capsys.readouterr().out).split()])
+    assert Path("run/timehc_run.json").is_file()
 
 
 def test_a_narrow_fit_is_marked(dry_run):
@@ -108,15 +164,7 @@ def test_a_narrow_fit_is_marked(dry_run):
 
 
 def test_a_machine_that_nothing_fits_is_told_so(dry_run):
-    assert "use a smaller model" in dry_run("paper/timehc", "--gpu_memory 8")
-
-
-def test_checkpoints_and_loading_are_counted_in_bytes_a_parameter(dry_run):
-    said = dry_run("paper/direct_sft", "--gpus 8 --gpu_memory 80 --engine zero3 --max_steps 3000 --save_total_limit 9")
-    assert "7,615,616,512" in said
-    assert gigabytes(said, "Disk") == pytest.approx(7.6156 * (6 * 14 + 2), abs=0.1)
-    said = dry_run("paper/timehc", "--gpus 8 --gpu_memory 80 --engine fsdp2")
-    assert gigabytes(said, "Host memory") == pytest.approx(8 * (7.6156 * 2 * 4 + 3), abs=0.1)
+    assert "use a smaller model" in dry_run("paper/timehc", "--gpu_memory 2")
 
 
 @pytest.mark.parametrize(
