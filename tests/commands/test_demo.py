@@ -15,14 +15,16 @@ def small_study(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     study = read_settings(find_recipe("studies/choice", studies=True))
     study["data"]["train"]["count"], study["data"]["test"]["count"] = 60, 12
-    study["models"]["start"]["max_steps"] = 2
+    # Enough for replies that end, in every mode that is scored.
+    study["models"]["start"] |= {"max_steps": 40, "warmup_steps": 0, "per_device_train_batch_size": 2}
     study["models"]["trained"] |= {"max_steps": 1, "max_completion_length": 4}
-    study["evaluations"]["test"]["max_new_tokens"] = 4
+    study["evaluations"]["test"]["max_new_tokens"] = 40
     Path("small.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return ["demo", "--study", "small.yaml"]
 
 
-def test_the_folder_is_the_model_and_holds_its_test(small_study, capsys):
+def test_the_folder_is_the_model_and_holds_its_test(small_study, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     Path("outputs/demo").mkdir(parents=True)
     main([*small_study, "--seed", "7"])
     folder, said = Path("outputs/demo-2"), capsys.readouterr().out
@@ -33,11 +35,13 @@ def test_the_folder_is_the_model_and_holds_its_test(small_study, capsys):
     assert {each.depth for each in test} == {0, 1, 2}
     assert not {each.story_id for each in test} & {each.story_id for each in train}
 
-    scores = evaluate_model(folder, test, max_new_tokens=4, backend="transformers", progress=False).summary["overall"]
+    scores = evaluate_model(folder, test, max_new_tokens=40, backend="transformers", progress=False).summary["overall"]
     rows = {line[:14].strip(): line[14:].split() for line in reversed(said.splitlines())}
-    assert rows["After RL"][3] == f"{100 * scores['accuracy']:.1f}"
+    assert rows["After RL"][3].rstrip("#") == f"{100 * scores['accuracy']:.1f}"
     assert rows["Best shortcut"][3] == f"{100 * scores['shortcut']['accuracy']:.1f}"
     assert said.index("Story:") < said.index("The model's reply") < said.index("Replies that think")
+    assert str(folder / "report/report.html") in said.splitlines()[-1]
+    assert "demo-2" in (folder / "report/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

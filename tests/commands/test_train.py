@@ -142,6 +142,7 @@ def test_an_sft_dry_run_shows_the_label_mask(workspace, capsys):
         ("--model_name_or_path ./no/such/model", None, "./no/such/model"),
         ("--output_dir empty.jsonl/run", None, "not a writable folder"),
         ("--reward_funcs nowhere:reward", None, "cannot be imported"),
+        ("--dry_run --push_to_hub --hub_model_id a/b/c", None, "not a Hub repository id"),
         ("--lr_scheduler_type wavy", None, "wavy"),
         ("", "Learning-Rate: 1e-5", "unknown key Learning-Rate; did you mean learning_rate?"),
         ("", "max_steps: 2.5", "max_steps is 2.5; it must be a whole number"),

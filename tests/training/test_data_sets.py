@@ -65,6 +65,14 @@ def test_a_file_is_validated_on_a_share_that_is_not_trained_on(trainer):
     assert '"eval_' in Path("run/timehc_metrics.jsonl").read_text()
 
 
+def test_naming_validation_data_turns_validation_on_and_only_no_turns_it_off():
+    write_examples(tales(2, "V"), "held.jsonl")
+    train("sft", "--eval_dataset_name held.jsonl")
+    assert '"eval_loss' in Path("run/timehc_metrics.jsonl").read_text()
+    train("sft", "--validation_share 0.3 --load_best_model_at_end --eval_strategy no --output_dir whole")
+    assert record_of("whole")["data"]["rows"] == 10
+
+
 def test_a_run_without_validation_data_says_so_or_is_refused(capsys):
     train("grpo", "--dry_run")
     assert "so it is not validated" in capsys.readouterr().out

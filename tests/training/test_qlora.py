@@ -60,6 +60,14 @@ def test_the_adapter_is_scored_merged_and_continued_on_its_quantized_base():
     assert record_of("next")["settings"]["quantization"] == record_of()["settings"]["quantization"]
 
 
+def test_validation_leaves_the_base_as_it_is_on_a_cpu_with_bf16(monkeypatch):
+    flags = f"{QLORA} --validation_share 0.2 --eval_strategy steps --eval_steps 1"
+    for has_bf16 in (False, True):
+        monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda answer=has_bf16: answer)
+        train("sft", f"{flags} --output_dir {has_bf16}")
+    torch.testing.assert_close(weights_of("True"), weights_of("False"), rtol=0, atol=0)
+
+
 def test_what_cannot_be_trained_is_refused(capsys):
     assert "add use_peft" in refusal(capsys, train, "sft", "--load_in_4bit")
     train("sft", QLORA)

@@ -131,6 +131,16 @@ def test_a_run_holds_its_folder_for_as_long_as_it_trains():
     second.train()
 
 
+def test_a_trainer_that_was_refused_cannot_save_over_the_run_in_its_folder():
+    train("sft")
+    before = contents("run")
+    trainer = TimeHCSFTTrainer("model", TimeHCSFTConfig("run", use_cpu=True), train_dataset=tales(2))
+    for action in (trainer.train, trainer.save_model):
+        with pytest.raises(InputError, match="already holds a run"):
+            action()
+    assert contents("run") == before
+
+
 def test_overwriting_leaves_nothing_of_the_old_run():
     train("grpo", "--use_peft --format_warmup_steps 1 --log_completions --num_completions_to_print 0")
     assert Path("run/ref/adapter_config.json").is_file()

@@ -11,7 +11,7 @@ from tests.training.scripting import config, story, varied_reward
 from timehc_trl import TimeHCConfig, TimeHCSFTConfig, TimeHCTrainer, evaluate_model
 from timehc_trl.cli import main
 from timehc_trl.sampling.checkpoint import trained_prompter
-from timehc_trl.store.run_record import RUN_FILE, knows_all_stories
+from timehc_trl.store.run_record import RUN_FILE, knows_all_stories, taught_reply_tokens, trained_stories
 
 STORED = Path(__file__).parents[1] / "stored" / "training_v1"
 EXAMPLES = [story("Ann"), story("Bo")]
@@ -81,3 +81,23 @@ def test_pickled_settings_open_as_todays_classes(with_options, run, config_class
     assert type(args) is config_class
     assert args.prompter == trained_prompter(f"{run}/checkpoint-1")
     assert (args.to_dict()["max_steps"], args.validation_share) == (2, 0)
+
+
+def test_a_second_format_adapter_resumes_with_everything_compared(tmp_path, monkeypatch):
+    shutil.copytree(STORED.with_name("training_v2"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / "model", tmp_path / "model")
+    shutil.copy(STORED.with_name("training_v1_options") / "data.jsonl", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    stored = record_of("run/checkpoint-1")
+    assert (len(trained_stories(stored)), taught_reply_tokens(stored)) == (2, stored["reply_tokens"])
+    flags = "--use_peft --lora_r 2 --lora_target_modules q_proj --validation_share 0.3 --load_best_model_at_end"
+    resume("sft", f"--output_dir run --eval_strategy steps --eval_steps 1 {flags}")
+    assert record_of()["best_checkpoint"]["step"] == 1
+    assert not {"model", "data", "dtype", "validation"} & set(record_of().get("unverified", ()))
+
+
+def test_init_knows_a_model_that_it_stored(tmp_path):
+    shutil.copytree(STORED.with_name("training_v2") / "blank", tmp_path, dirs_exist_ok=True)
+    data = STORED.with_name("training_v1_options") / "data.jsonl"
+    main(["init", "--dataset_name", str(data), "--output_dir", str(tmp_path), "--overwrite"])
+    assert json.loads((tmp_path / "config.json").read_bytes())["hidden_size"] == 64

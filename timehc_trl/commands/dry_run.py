@@ -3,7 +3,8 @@
 from statistics import median
 from typing import Any, cast
 
-from timehc_trl.check.fit import Verdict, total_steps
+from timehc_trl.check.fit import Verdict
+from timehc_trl.check.sizing import total_steps
 from timehc_trl.commands.train_plan import PlannedRun
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.twins import draw_twin

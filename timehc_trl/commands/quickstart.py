@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from timehc_trl.commands.demo import free_folder, show_ending
 from timehc_trl.data.stories import StorySettings, generate_examples
@@ -39,7 +39,7 @@ def is_asked_for(trainer: str, dataset_names: Sequence[str] | None) -> bool:
     return trainer == "grpo" and dataset_names == [DATASET]
 
 
-def stories(split: str, seed: int) -> list[Example]:
+def stories(split: Literal["train", "test"], seed: int) -> list[Example]:
     """The test's have names, objects and wordings that training never shows."""
     # The generator warns that a shortcut solves these stories, which the closing table shows.
     with warnings.catch_warnings(action="ignore"):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from trl import ModelConfig, TrlParser
 
-from timehc_trl.check.fit import MachineFlags
+from timehc_trl.check.machine import MachineFlags
 from timehc_trl.commands.flags import Parser
 from timehc_trl.errors import InputError, refuse_unknown
 from timehc_trl.ranges import one_of
@@ -87,7 +87,8 @@ class TrainFlags:
 
 
 class _Parser(Parser, TrlParser):
-    pass
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
 
 
 def parse_flags(trainer: str, argv: Sequence[str], *, sets_environment: bool = False) -> TrainFlags:
@@ -95,7 +96,10 @@ def parse_flags(trainer: str, argv: Sequence[str], *, sets_environment: bool = F
     parser, rest, environment = make_parser(trainer, SETTINGS[trainer], argv)
     if sets_environment:
         os.environ.update(environment)
-    parser.set_defaults(**_cpu_precision(parser.parse_args(rest)))
+    given = parser.parse_args(rest)
+    parser.set_defaults(**_cpu_precision(given))
+    if given.eval_dataset_name and given.eval_strategy is None:
+        parser.set_defaults(eval_strategy="epoch")
     try:
         return TrainFlags(trainer, *parser.parse_args_into_dataclasses(rest, look_for_args_file=False))
     except (ValueError, TypeError) as error:  # How TRL and transformers refuse a setting.
@@ -107,7 +111,7 @@ def make_parser(trainer: str, classes: list[type], argv: Sequence[str]) -> tuple
     early = _Parser(add_help=False, allow_abbrev=False)
     early.add_argument("--config")
     known, rest = early.parse_known_args(argv)
-    parser = _Parser(classes, prog=f"timehc train {trainer}", allow_abbrev=False)
+    parser = _Parser(dataclass_types=classes, prog=f"timehc train {trainer}", allow_abbrev=False)
     parser.usage = "%(prog)s [--config RECIPE] [--any_field VALUE ...]"
     parser.add_argument(
         "--config", default=argparse.SUPPRESS, help=f"A YAML file, or one of {', '.join(recipe_names())}."
@@ -122,7 +126,7 @@ def make_parser(trainer: str, classes: list[type], argv: Sequence[str]) -> tuple
         file, settings = find_recipe(recipe), read_recipe(recipe)
         # As in TRL's own scripts.
         environment = {str(name): str(value) for name, value in settings.pop("env", {}).items()}
-        refuse_unknown(list(settings), actions, f"{file} has the unknown key ")
+        refuse_unknown(list(settings), [*actions, "base", "env"], f"{file} has the unknown key ")
         parser.set_defaults_with_config(
             **{name: _typed(actions[name], value, file) for name, value in settings.items()}
         )

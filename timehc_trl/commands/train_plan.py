@@ -14,6 +14,7 @@ from timehc_trl.commands.flags import Upcoming
 from timehc_trl.commands.train_flags import TrainFlags
 from timehc_trl.data.loading import parse_columns, source_files
 from timehc_trl.errors import InputError
+from timehc_trl.hub.publisher import Publisher
 from timehc_trl.ranges import check_ranges
 from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.example import Example
@@ -105,6 +106,7 @@ def check_machine(flags: TrainFlags) -> None:
     check_writable(Path(flags.args.output_dir))
     if flags.trainer == "grpo":
         require_vllm(flags.args)
+    Publisher(flags.args).check_token()
 
 
 def check_without(flags: TrainFlags, upcoming: Upcoming) -> None:

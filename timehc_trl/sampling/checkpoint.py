@@ -166,6 +166,7 @@ class Checkpoint:
         model = _load_whole(self._model_class(), self.weights, **options)
         if dequantize and getattr(model, "is_quantized", False):
             model.dequantize(model.dtype)
+        keep_quantized_layout(model)
         return self._with_adapter(model, **adapter_options)
 
     def load_for_sampling(self, dtype: str = "auto") -> Any:
@@ -252,6 +253,13 @@ def _is_base(name: str, trained_on: Mapping[str, str]) -> bool:
 def require_bitsandbytes() -> None:
     if not find_spec("bitsandbytes"):
         raise InputError('a model in 4 or 8 bits needs bitsandbytes: install it with `pip install ".[qlora]"`')
+
+
+def keep_quantized_layout(model: Any) -> None:
+    """On a CPU with bf16, bitsandbytes repacks 4-bit weights for an inference kernel at the first validation."""
+    for layer in model.modules():
+        if getattr(layer, "support_avx512bf16_for_cpu", False):
+            layer.support_avx512bf16_for_cpu = False
 
 
 def device_map(weight_bytes: int, free_bytes: Sequence[int]) -> dict[str, int] | str:

@@ -40,7 +40,8 @@ class Origin:
 
     def pass_on_prompt(self, args: Any) -> list[str]:
         """Give `args` what was special about the model's prompt, unless it says otherwise. Returns what to announce."""
-        taught, kept = self.prompter, {}
+        taught = self.prompter
+        kept: dict[str, Any] = {}
         if taught is None:
             return []
         if taught.stored_modes and args.modes is None and len(args.prompter.paradigm.modes) > 1:

@@ -105,7 +105,7 @@ def check_validation(args: Any, has_data: bool) -> list[str]:
     remedy = "hold some out with validation_share 0.1, or name it with eval_dataset_name"
     if args.load_best_model_at_end or args.save_strategy == "best":
         raise InputError(f"keeping the best checkpoint needs validation data: {remedy}")
-    if type(args).eval_strategy == "no":
+    if type(args).eval_strategy is None:
         raise InputError(f"eval_strategy needs validation data: {remedy}")
     return [f"The run has no validation data, so it is not validated. To change that, {remedy}."]
 

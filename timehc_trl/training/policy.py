@@ -14,7 +14,14 @@ from transformers.integrations.deepspeed import deepspeed_config, set_hf_deepspe
 
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
-from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, Checkpoint, find_file, load_tokenizer, require_bitsandbytes
+from timehc_trl.sampling.checkpoint import (
+    ADAPTER_CONFIG,
+    Checkpoint,
+    find_file,
+    keep_quantized_layout,
+    load_tokenizer,
+    require_bitsandbytes,
+)
 
 _HALF_PRECISION = (torch.bfloat16, torch.float16)
 # Weights in these serving formats take no gradient.
@@ -104,6 +111,7 @@ def policy_dtype(model: Any, args: Any, peft_config: Any) -> str:
 def load_policy(model: Any, args: Any, peft_config: Any) -> Any:
     """The model that TRL is handed. One that is loaded already is widened in place, to train as it would by name."""
     if not is_name(model):
+        keep_quantized_layout(model)
         widens = model.dtype in _HALF_PRECISION and policy_dtype(model, args, peft_config) == "float32"
         return model.float() if widens else model
     options = {"dtype": "float32", **args.model_init_kwargs}

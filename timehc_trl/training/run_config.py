@@ -71,6 +71,10 @@ class RunConfig:
         default=None,
         metadata={"help": "What hc and timehc choose among: intuitive, surface, deliberate, or yours as module:name."},
     )
+    eval_strategy: str | None = field(
+        default=None,
+        metadata={"help": "no, steps or epoch. By default epoch if another setting asks for validation, and else no."},
+    )
     validation_share: float = field(
         default=0.0,
         metadata={"help": "Of data without a validation split, hold out this share to validate on, in whole stories."},
@@ -156,11 +160,8 @@ class RunConfig:
             raise InputError(f"validation_share is {self.validation_share}; it must be at least 0 and below 1")
         if self.max_validation_examples < 1:
             raise InputError(f"max_validation_examples is {self.max_validation_examples}; it must be at least 1")
-        # Where "no" is only the default, asking for a share or for the best checkpoint asks for validation.
-        if (self.validation_share or self.load_best_model_at_end) and self.eval_strategy == type(
-            self
-        ).eval_strategy == "no":
-            self.eval_strategy = "epoch"
+        if self.eval_strategy is None:
+            self.eval_strategy = "epoch" if self.validation_share or self.load_best_model_at_end else "no"
         if self.load_best_model_at_end:
             self.metric_for_best_model = self.metric_for_best_model or "loss"
             if self.save_strategy == "no" and self.eval_strategy != "no":

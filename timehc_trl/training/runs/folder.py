@@ -20,7 +20,6 @@ from timehc_trl.training.runs.checkpoint_files import (
     is_finished,
     refuse_damaged,
 )
-from timehc_trl.training.runs.checkpoint_files import nearest_existing as nearest_existing
 from timehc_trl.training.runs.log import METRICS_FILE
 from timehc_trl.training.runs.resuming import check_same_run
 

@@ -49,6 +49,7 @@ class DurableTrainer(Trainer):
     """Listed before a TRL trainer among a class's bases. Set `plan` before calling `__init__`."""
 
     plan: Plan
+    _has_opened_folder = False
     _waiting: Path | None = None
     """Where this run writes for as long as it has nothing to replace the run in `output_dir` with."""
     best_checkpoint: dict[str, Any] | None = None
@@ -139,6 +140,9 @@ class DurableTrainer(Trainer):
         folder = Path(output_dir or self.args.output_dir).expanduser()
         if folder.resolve() == Path(self.args.output_dir).resolve():
             with self.plan.holding_folder(self.args):
+                if not self._has_opened_folder:
+                    # As after a `train` that was refused: the folder may hold another run's model.
+                    self._open_folder(folders.starting_point(self.args, self.plan.record, None, self.plan.inputs))
                 self._write_model(self.run_folder)
                 self._take_over()
         else:
@@ -211,6 +215,7 @@ class DurableTrainer(Trainer):
     def _open_folder(self, start: folders.Start) -> None:
         folder = folders.first_folder(self.args)
         self._waiting, self.best_checkpoint = None if folder == Path(self.args.output_dir) else folder, None
+        self._has_opened_folder = True
         if start.unverified:
             self.plan.record["unverified"] = start.unverified
         self.accelerator.wait_for_everyone()

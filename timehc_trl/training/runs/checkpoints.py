@@ -1,1 +1,0 @@
-from timehc_trl.training.trl_adapter.trainer import DurableTrainer as DurableTrainer
