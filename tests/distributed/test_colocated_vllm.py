@@ -41,12 +41,10 @@ def test_the_recommended_recipe_starts_replies_in_every_mode(tiny_model, tmp_pat
     assert 0 < log["sampling/sampling_logp_difference/max"] < 0.01
 
 
-def test_twins_that_cannot_matter_are_aborted(tiny_model, tmp_path):
+def test_vllm_takes_the_runs_seed_and_stops_where_generation_kwargs_say(tiny_model, tmp_path):
     require("single_gpu", 1, "vllm")
-    found = launch("single_gpu", ["twins_with_vllm"], tiny_model, tmp_path, 1)["twins_with_vllm"]
-    assert found["engine_steps"] < 20
-    assert found["released"]
-    for log in found["log"][:2]:
-        assert log["temporal/twins_skipped"] == 1
-        assert log["completions/max_length"] == 4
-        assert log["sampling/sampling_logp_difference/max"] < 0.01
+    found = launch("single_gpu", ["stops_with_vllm"], tiny_model, tmp_path, 1)["stops_with_vllm"]
+    assert found["seed"] == 7
+    stopped = [(text, finish) for text, finish in found["replies"] if "e" in text]
+    assert stopped
+    assert all(text.index("e") == len(text) - 1 and finish == "stop" for text, finish in stopped)

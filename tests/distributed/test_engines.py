@@ -14,9 +14,9 @@ pytestmark = pytest.mark.distributed
 USUAL = ["scripted", "grpo", "sft", "terminated_and_resumed", "savings"]
 # For each config: the engine that must be running, and what is run on it.
 ENGINES = {
-    "ddp": ("DistributedDataParallel", [*USUAL, "served", "options"]),
+    "ddp": ("DistributedDataParallel", [*USUAL, "served", "options", "reused_and_resumed"]),
     "zero2": ("zero2", USUAL),
-    "zero3": ("zero3", [*USUAL, "grpo_bf16", "lora", "options"]),
+    "zero3": ("zero3", [*USUAL, "grpo_bf16", "lora", "options", "savings_ungathered"]),
     "fsdp2": ("fsdp2", USUAL),
     "zero3_offload": ("zero3_offload", ["grpo"]),
     "multi_node": ("zero3", ["grpo"]),
@@ -79,12 +79,12 @@ def test_two_processes_give_the_rewards_and_the_update_of_one(run, one_process, 
 
 
 @pytest.mark.parametrize("config", MAIN_ENGINES)
-def test_stopped_twins_and_idle_rows_leave_the_update_of_one_process(run, tiny_model, tmp_path, config):
+def test_uneven_decoding_and_idle_rows_leave_the_update_of_one_process(run, tiny_model, tmp_path, config):
     (found, folder), start = run(config), weights(tiny_model)
-    worker.savings(tiny_model, tmp_path, twins="always", share_prompt=False)
+    worker.savings(tiny_model, tmp_path, share_prompt=False)
     assert relative_error(weights(folder / "savings") - start, weights(tmp_path) - start) <= 1e-4
-    # The second group straddles the processes, so neither knows enough to stop its twin.
-    assert [log["temporal/twins_skipped"] for log in found["savings"]] == pytest.approx([2 / 3] * 2)
+    if config == "zero3":
+        assert weights(folder / "savings_ungathered").equal(weights(folder / "savings"))
     assert min(log["entropy"] for log in found["savings"]) > 5
 
 
@@ -111,13 +111,17 @@ def test_sigterm_to_one_process_stops_both_and_the_run_resumes_exactly(run, conf
 
 
 @pytest.mark.parametrize("config", ["ddp", "zero3"])
-def test_a_trained_choice_and_dynamic_sampling_give_the_update_of_one_process(run, tiny_model, tmp_path, config):
+def test_a_trained_choice_and_reused_replies_give_the_update_of_one_process(run, tiny_model, tmp_path, config):
     (found, folder), alone, start = run(config), worker.options(tiny_model, tmp_path), weights(tiny_model)
     for name in alone:
         assert relative_error(weights(folder / "options" / name) - start, weights(tmp_path / name) - start) <= 1e-4
-    assert [log["sampling_rounds"] for log in found["options"]["dynamic"]] == [3, 3]
     share = "modes/surface/share"
     assert found["options"]["choice"][0][share] == pytest.approx(alone["choice"][0][share], rel=1e-3)
+
+
+def test_each_process_resumes_with_the_replies_that_it_was_reusing(run):
+    folder = run("ddp")[1] / "reused_and_resumed"
+    assert weights(folder / "resumed").equal(weights(folder / "unbroken"))
 
 
 def test_zero3_trains_in_bf16(run, tiny_model):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from contextlib import suppress
@@ -12,16 +13,17 @@ import torch
 from accelerate.utils import DeepSpeedPlugin, gather_object
 from transformers import AutoModelForCausalLM, TrainerCallback
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
-from trl import GRPOTrainer
 from trl.generation.vllm_generation import VLLMGeneration
 
 from tests.training.grpo.test_vllm_server import served_step
-from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, story
+from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, steps_seen, story
 from timehc_trl import TimeHCTrainer
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
+from timehc_trl.sampling.sampler import Request
 from timehc_trl.task.modes import DELIBERATE, SURFACE
-from timehc_trl.training.runs.checkpoints import DurableTrainer
+from timehc_trl.training.grpo.vllm_engine import VllmEngine
+from timehc_trl.training.trl_adapter.trainer import DurableTrainer
 
 USE_CPU = os.environ.get("WORKER_USE_CPU", "True") == "True"
 MIXED = [RIGHT, SLOPPY_RIGHT, WRONG, "<think>Hm, the jar.</think>" + WRONG]
@@ -53,19 +55,15 @@ def scripted(model, folder):
     results = {}
     variants = {"shared": {}, "stock": {"share_prompt": False}, "deferred": {"twins": "deferred"}}
     for name, settings in variants.items():
-        script, rewards = Script([case for step in STEPS for case in step]), []
-
-        class Rewards(TrainerCallback):
-            def on_step_end(self, *_, **__):
-                rewards.append({key: list(values) for key, values in trainer._logs["rewards"].items()})  # noqa: B023
-
+        script = Script([case for step in STEPS for case in step])
         batch = {"prompts_per_step": 3, "num_generations": 4, "per_device_train_batch_size": 3, "max_steps": 3}
         # A wide epsilon makes Adam's step follow the gradient, where it would otherwise magnify rounding.
         update = {"learning_rate": 0.1, "adam_epsilon": 1.0, "beta": 0.5, "gradient_checkpointing": True}
         args = config(folder / name, use_cpu=USE_CPU, **batch, **update, **settings)
-        trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples, callbacks=[Rewards()])
-        with script.playing():
+        trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples)
+        with script.playing(), steps_seen() as steps:
             trainer.train()
+        rewards = [{key: values.flatten().tolist() for key, values in step.rewards.items()} for step in steps]
         trainer.save_model()
         assert trainer.shares_prompt == (name != "stock")
         results[name] = {"rewards": rewards, "engine": engine_of(trainer), "log": trainer.state.log_history[:3]}
@@ -73,7 +71,7 @@ def scripted(model, folder):
 
 
 def options(model, folder):
-    """Two steps under a trained choice of mode, and two under dynamic sampling with few signals."""
+    """Two steps under a trained choice of mode, and two that share one generation."""
     every_mode = [
         RIGHT,
         WRONG,
@@ -82,10 +80,9 @@ def options(model, folder):
         DELIBERATE.write("jar", "So"),
     ]
     varied = [(story(name), every_mode, every_mode[1:]) for name in ("Ann", "Bo", "Cy")]
-    mostly_equal = [varied[0], *((story(name), [RIGHT], [WRONG]) for name in ("Dee", "Ed", "Flo", "Gus", "Hal"))]
     variants = {
         "choice": (varied, {"mode_choice": "trained", "temporal_mode": "disagree", "token_price": 0.05}),
-        "dynamic": (mostly_equal, {"sampling_rounds": 3}),
+        "reused": (varied, {"num_iterations": 2, "loss_type": "dapo"}),
     }
     results = {}
     for name, (cases, settings) in variants.items():
@@ -101,12 +98,12 @@ def options(model, folder):
 
 
 def savings(model, folder, **settings):
-    """A real decoding in which twins stop, and passes in which one process, or both, have only idle rows."""
+    """A real decoding in which one process finishes first, and passes in which one process, or both, have only idle rows."""
     slow = DELIBERATE.write("box", "So it moved, or not.")
-    cases = [(story("Ann"), MIXED, [WRONG, WRONG, slow]), *((story(name), [RIGHT], [slow]) for name in ("Bo", "Cy"))]
+    cases = [(story("Ann"), MIXED, [WRONG, WRONG, slow]), *((story(name), [RIGHT], [RIGHT]) for name in ("Bo", "Cy"))]
     batch = {"prompts_per_step": 3, "num_generations": 4, "per_device_train_batch_size": 2, "max_steps": 2}
     update = {"learning_rate": 0.1, "adam_epsilon": 1.0, "max_completion_length": 48, "beta": 0.0}
-    args = config(folder, use_cpu=USE_CPU, **batch, **update, **{"twins": "when_needed"} | settings)
+    args = config(folder, use_cpu=USE_CPU, **batch, **update, **settings)
     with Script(cases).decoding() as script:
         trainer = TimeHCTrainer(model, args=args, train_dataset=script.examples)
         trainer.train()
@@ -114,30 +111,32 @@ def savings(model, folder, **settings):
     return trainer.state.log_history[:2]
 
 
-def twins_with_vllm(model, folder):
-    """Twins that would run for 200 tokens, beside replies of 4. A random model gets none right, so no gate can open."""
-    found = {"engine_steps": 0}
+def savings_ungathered(model, folder):
+    """Under ZeRO-3 the shards are then gathered for each token, also by the process that has finished."""
+    return savings(model, folder, ds3_gather_for_generation=False)
 
-    def lengthen_twins(trainer):
-        llm = trainer.vllm_generation.llm
-        generate, step = llm.generate, llm.llm_engine.step
 
-        def counted():
-            found["engine_steps"] += 1
-            return step()
+def reused_and_resumed(model, folder):
+    """A checkpoint between two uses of one generation."""
+    grpo(model, folder / "unbroken", "--num_iterations", "2")
+    if os.environ.get("RANK", "0") == "0":
+        shutil.copytree(folder / "unbroken/checkpoint-1", folder / "resumed/checkpoint-1")
+    gather_object([None])
+    return grpo(model, folder / "resumed", "--num_iterations", "2", "--resume_from_checkpoint", "true")
 
-        def with_long_twins(prompts, sampling_params, **options):
-            long = sampling_params.clone()
-            long.max_tokens, long.ignore_eos = 200, True
-            outputs = generate(prompts, [sampling_params] * 6 + [long] * (len(prompts) - 6), **options)
-            # It refuses while any request holds a block, and the next step would then read stale keys.
-            found["released"] = found.get("released", True) and llm.reset_prefix_cache()
-            return outputs
 
-        llm.generate, llm.llm_engine.step = with_long_twins, counted
+def stops_with_vllm(model, folder):
+    """The engine's first replies under further stops, and what it was seeded with."""
+    found = {}
 
-    flags = ["--use_vllm", "true", "--max_prompt_length", "512", "--twins", "when_needed", "--eval_strategy", "no"]
-    return run_command("grpo", model, folder, *flags, before_training=lengthen_twins) | found
+    def note(trainer):
+        found["seed"] = trainer.vllm_generation.llm.llm_engine.model_config.seed
+
+    stops = '{"stop_strings": ["e"], "eos_token_id": [100, 101]}'
+    flags = ["--use_vllm", "true", "--max_prompt_length", "512", "--seed", "7", "--generation_kwargs", stops]
+    with steps_seen() as steps:
+        run_command("grpo", model, folder, *flags, "--max_completion_length", "64", before_training=note)
+    return found | {"replies": [[reply.reply, reply.finish_reason] for group in steps[0].replies for reply in group]}
 
 
 def choice_with_vllm(model, folder):
@@ -207,15 +206,15 @@ def terminated_and_resumed(model, folder):
 
 def with_vllm(model, folder, *flags):
     """How far vLLM's log-probabilities of each step's twin replies are from the current and the first weights'."""
-    calls, generate, engine = [], GRPOTrainer._generate_single_turn, {}
+    calls, generate, trainers = [], VllmEngine.generate, []
 
-    def recording(trainer, prompts, *others):
-        outputs = generate(trainer, prompts, *others)
-        engine["sequences"] = trainer.vllm_generation.max_num_seqs
-        ordered = [list(each.ids) for each in trainer.rollouts._prompts(trainer.plan.train.examples)]
-        rows = zip(prompts, outputs[0], outputs[1], strict=True)
+    def recording(engine, prompts, *others):
+        replies, (trainer,) = generate(engine, prompts, *others), trainers
+        requests = [Request.about(example, trainer.plan.prompter) for example in trainer.plan.train.examples]
+        ordered = [list(prompt.ids) for prompt in trainer.plan.codec.prompts(requests)]
+        rows = [(prompt, reply.ids, reply.log_probs) for prompt, reply in zip(prompts, replies, strict=True)]
         calls.extend((trainer.state.global_step, *row) for row in rows if row[0] not in ordered)
-        return outputs
+        return replies
 
     def distance(weights, step):
         reference, gaps = AutoModelForCausalLM.from_pretrained(weights, dtype=torch.float32), []
@@ -225,8 +224,9 @@ def with_vllm(model, folder, *flags):
         return max(gaps)
 
     settings = ["--config", "paper/timehc", "--max_prompt_length", "256", *flags]
-    with patch.object(GRPOTrainer, "_generate_single_turn", recording):
-        result = grpo(model, folder, *settings)
+    with patch.object(VllmEngine, "generate", recording):
+        result = run_command("grpo", model, folder, *settings, before_training=trainers.append)
+    engine = {"sequences": trainers[0].vllm_generation.llm.llm_engine.vllm_config.scheduler_config.max_num_seqs}
     calls[:] = gather_object(calls)
     unset_hf_deepspeed_config()  # Or the models to compare with would load sharded.
     return result | engine | {"from_updated": distance(folder / "checkpoint-1", 1), "from_first": distance(model, 1)}

@@ -1,61 +1,169 @@
-"""Each private part of TRL and transformers that the trainers override or read. An upgrade starts here."""
+"""Each private name of TRL and transformers that the package uses, found from its code. An upgrade starts here."""
 
+import ast
 import inspect
+import re
+from argparse import ArgumentParser
+from collections import defaultdict, namedtuple
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 import pytest
-from transformers import Trainer
-from trl import GRPOTrainer
+import transformers
+import trl
 
-from tests.training.scripting import config, story
-from timehc_trl import TimeHCTrainer
+import timehc_trl
 
-OVERRIDDEN = {
-    "_compute_loss": "model inputs",
-    "_generate_and_score_completions": "inputs",
-    "_get_per_token_logps_and_entropies": "model input_ids attention_mask logits_to_keep batch_size compute_entropy",
-    "_get_output_dir": "trial",
-    "_load_from_checkpoint": "resume_from_checkpoint model",
-    "_get_train_sampler": "dataset",
-    "_prepare_inputs": "generation_batch",
-    "_set_signature_columns_if_needed": "",
-    "_push_from_checkpoint": "checkpoint_folder",
-    "_run_epoch": "model epoch",
-    "_save_checkpoint": "model trial",
-}
-# Called to make a step, and then answered from it while TRL builds the loss's batch.
-CALLED = {
-    "_calculate_rewards": "inputs prompts completions completion_ids_list",
-    "_generate_single_turn": "prompt_ids images multimodal_fields num_generations",
-    "_tokenize_prompts": "prompts",
-}
-READ = (
-    "_buffered_inputs",
-    "_entropy_bonus_enabled",
-    "_log_completion_extra",
-    "_logs",
-    "_metrics",
-    "_pending_extra_logs",
-    "_step",
-)
+PACKAGE = Path(timehc_trl.__file__).parent
+ADAPTER = "training/trl_adapter/"
+LIBRARIES = ("trl", "transformers")
+OF_THE_STANDARD_LIBRARY = {*dir(ArgumentParser()), *dir(namedtuple("Any", ()))}
 
 
-def test_the_list_of_overrides_is_whole():
-    ours = [each for each in TimeHCTrainer.__mro__ if each.__module__.startswith("timehc_trl")]
-    private = {name for each in ours for name in vars(each) if name.startswith("_") and not name.startswith("__")}
-    assert {name for name in private if hasattr(GRPOTrainer, name)} == set(OVERRIDDEN)
+def is_private(name):
+    return isinstance(name, str) and re.fullmatch(r"_[a-z]\w*", name) is not None
 
 
-@pytest.mark.parametrize("name", OVERRIDDEN | CALLED)
-def test_a_private_method_takes_what_we_pass(name):
-    expected = (OVERRIDDEN | CALLED)[name].split()
-    assert list(inspect.signature(getattr(GRPOTrainer, name)).parameters)[1 : len(expected) + 1] == expected
+@cache
+def modules():
+    """Syntax trees, by path within the package."""
+    return {
+        file.relative_to(PACKAGE).as_posix(): ast.parse(file.read_bytes()) for file in sorted(PACKAGE.rglob("*.py"))
+    }
 
 
-def test_the_state_that_we_read_exists(tiny_model, tmp_path):
-    trainer = TimeHCTrainer(tiny_model, args=config(tmp_path, prompts_per_step=1), train_dataset=[story("Ann")])
-    assert [name for name in READ if not hasattr(trainer, name)] == []
-    assert "_internal_call" in inspect.signature(Trainer.save_model).parameters
+@cache
+def names_in_the_libraries():
+    roots = [Path(library.__file__).parent for library in (trl, transformers)]
+    files = [file for root in roots for file in root.rglob("*.py") if "transformers/models/" not in file.as_posix()]
+    return {name for file in files for name in re.findall(r"\b_[a-z]\w*", file.read_text(encoding="utf-8"))}
 
 
-def test_trl_builds_its_engine_through_the_name_that_we_replace():
-    assert "VLLMGeneration" in GRPOTrainer.__init__.__code__.co_names
+@cache
+def members(library_class):
+    source = Path(inspect.getfile(library_class)).read_text(encoding="utf-8")
+    return {*vars(library_class), *re.findall(r"self\.(_\w+)", source)}
+
+
+def library_bases(own_class):
+    """Also those that it is only mixed with."""
+    mixed = [base for subclass in (own_class, *own_class.__subclasses__()) for base in subclass.__mro__]
+    return [base for base in dict.fromkeys(mixed) if base.__module__.partition(".")[0] in LIBRARIES]
+
+
+def classes():
+    definitions = [
+        (path, node) for path, tree in modules().items() for node in tree.body if isinstance(node, ast.ClassDef)
+    ]
+    # All are imported before any is looked at, so that a mixin knows its subclasses.
+    imported = {
+        path: import_module(f"timehc_trl.{path.removesuffix('.py').replace('/', '.')}") for path, _ in definitions
+    }
+    return [(path, node, getattr(imported[path], node.name)) for path, node in definitions]
+
+
+def is_on_self(node):
+    return isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "super()")
+
+
+def names_on_other_objects(node):
+    if isinstance(node, ast.Attribute) and not is_on_self(node):
+        return [node.attr]
+    if isinstance(node, ast.keyword):
+        return [node.arg]
+    if isinstance(node, ast.ImportFrom):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr", "setattr"):
+        return [getattr(node.args[1], "value", None)]
+    return []
+
+
+@cache
+def private_names():
+    """Each name, with the files that use it. A member of ours that takes a base's name by accident counts too."""
+    uses, ours = defaultdict(set), set(OF_THE_STANDARD_LIBRARY)
+    ours |= {getattr(node, "name", None) for tree in modules().values() for node in tree.body}
+    for path, definition, own_class in classes():
+        inherited = set().union(*map(members, library_bases(own_class)))
+        methods = [node.name for node in definition.body if isinstance(node, ast.FunctionDef)]
+        for name in filter(is_private, [*methods, *(node.attr for node in ast.walk(definition) if is_on_self(node))]):
+            if name in inherited:
+                uses[name].add(path)
+            else:
+                ours.add(name)
+    for path, tree in modules().items():
+        for name in filter(is_private, [name for node in ast.walk(tree) for name in names_on_other_objects(node)]):
+            if name in uses or (name not in ours and name in names_in_the_libraries()):
+                uses[name].add(path)
+    return dict(uses)
+
+
+def test_private_names_are_used_in_the_adapter_alone():
+    assert "_prepare_inputs" in private_names()
+    outside = {
+        name: sorted(path for path in paths if not path.startswith(ADAPTER)) for name, paths in private_names().items()
+    }
+    assert {name: paths for name, paths in outside.items() if paths} == {}
+
+
+def test_every_private_name_in_the_adapter_is_still_the_libraries_or_its_own():
+    """An override whose base has gone would never be called, and nothing else would say so."""
+    unknown = []
+    for path, tree in modules().items():
+        if path.startswith(ADAPTER):
+            nodes = list(ast.walk(tree))
+            defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+            attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+            defined |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+            defined |= {
+                node.target.id
+                for node in nodes
+                if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
+            }
+            used = {node.attr for node in attributes if ast.unparse(node.value) != "super()"}
+            used |= {node.id for node in nodes if isinstance(node, ast.Name)}
+            methods = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+            foreign = ({node.attr for node in attributes} - defined) | (methods - used)
+            unknown += [f"{path}: {name}" for name in foreign if is_private(name) and name not in private_names()]
+    assert unknown == []
+
+
+def private_methods():
+    for _, definition, own_class in classes():
+        for node in ast.walk(definition):
+            is_call = isinstance(node, ast.Call) and is_on_self(node.func)
+            name = node.func.attr if is_call else node.name if isinstance(node, ast.FunctionDef) else None
+            base = next((base for base in library_bases(own_class) if is_private(name) and name in vars(base)), None)
+            if base:
+                yield pytest.param(
+                    node, inspect.signature(vars(base)[name]), id=f"{'call' if is_call else 'def'} {name}"
+                )
+
+
+@pytest.mark.parametrize(("node", "signature"), list(private_methods()))
+def test_a_private_method_takes_what_we_pass_and_passes_what_we_take(node, signature):
+    if isinstance(node, ast.Call):
+        positional = [argument for argument in node.args if not isinstance(argument, ast.Starred)]
+        spreads = len(positional) < len(node.args) or any(keyword.arg is None for keyword in node.keywords)
+        keywords = dict.fromkeys(keyword.arg for keyword in node.keywords if keyword.arg)
+        (signature.bind_partial if spreads else signature.bind)("self", *positional, **keywords)
+    else:
+        ours = [argument.arg for argument in node.args.args]
+        theirs = list(signature.parameters)
+        assert ours == (theirs[: len(ours)] if node.args.vararg or node.args.kwarg else theirs)
+
+
+def test_trls_loss_reads_no_column_that_we_do_not_know():
+    read = set(re.findall(r'inputs(?:\[|\.get\()"(\w+)"', inspect.getsource(trl.GRPOTrainer._compute_loss)))
+    source = "".join(
+        (PACKAGE / "training/grpo" / name).read_text(encoding="utf-8") for name in ("batches.py", "trainer.py")
+    )
+    for_images = re.compile("pixel|image|spatial|tiles|token_type")
+    assert {name for name in read if f'"{name}"' not in source and not for_images.search(name)} == set()
+    assert "advantages" in read
+
+
+def test_trl_builds_its_engine_through_the_names_that_we_replace():
+    assert "VLLMGeneration" in trl.GRPOTrainer.__init__.__code__.co_names
+    assert "LLM" in import_module("trl.generation.vllm_generation").VLLMGeneration._init_vllm.__code__.co_names
