@@ -98,7 +98,7 @@ def options(model, folder):
 
 
 def savings(model, folder, **settings):
-    """A real decoding in which one process finishes first, and passes in which one process, or both, have only idle rows."""
+    """A real decoding in which one process finishes first, and passes in which one or both have only idle rows."""
     slow = DELIBERATE.write("box", "So it moved, or not.")
     cases = [(story("Ann"), MIXED, [WRONG, WRONG, slow]), *((story(name), [RIGHT], [RIGHT]) for name in ("Bo", "Cy"))]
     batch = {"prompts_per_step": 3, "num_generations": 4, "per_device_train_batch_size": 2, "max_steps": 2}

@@ -53,8 +53,12 @@ def library_bases(own_class):
 
 
 def classes():
+    """Those that have a private member."""
     definitions = [
-        (path, node) for path, tree in modules().items() for node in tree.body if isinstance(node, ast.ClassDef)
+        (path, node)
+        for path, tree in modules().items()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef) and private_members(node)
     ]
     # All are imported before any is looked at, so that a mixin knows its subclasses.
     imported = {
@@ -65,6 +69,11 @@ def classes():
 
 def is_on_self(node):
     return isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "super()")
+
+
+def private_members(definition):
+    methods = [node.name for node in definition.body if isinstance(node, ast.FunctionDef)]
+    return set(filter(is_private, [*methods, *(node.attr for node in ast.walk(definition) if is_on_self(node))]))
 
 
 def names_on_other_objects(node):
@@ -86,8 +95,7 @@ def private_names():
     ours |= {getattr(node, "name", None) for tree in modules().values() for node in tree.body}
     for path, definition, own_class in classes():
         inherited = set().union(*map(members, library_bases(own_class)))
-        methods = [node.name for node in definition.body if isinstance(node, ast.FunctionDef)]
-        for name in filter(is_private, [*methods, *(node.attr for node in ast.walk(definition) if is_on_self(node))]):
+        for name in private_members(definition):
             if name in inherited:
                 uses[name].add(path)
             else:

@@ -26,12 +26,12 @@ class Monitor(TrainerCallback):
         self._args, self._warn, self._run_folder = args, warn, run_folder
         self._figures: dict[str, list[float]] = defaultdict(list)
         self._watchdog = Watchdog()
-        self._samples: tuple[Path, SampleWriter] | None = None
+        self._samples: SampleWriter | None = None
         """Only on the main process, and while it trains."""
 
     def on_train_begin(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
         if state.is_world_process_zero:
-            self._samples = self._run_folder(), SampleWriter(self._run_folder(), state.global_step)
+            self._samples = SampleWriter(self._run_folder, state.global_step)
 
     def on_train_end(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
         self._samples = None
@@ -41,17 +41,17 @@ class Monitor(TrainerCallback):
         self.add(metrics.items())
         for warning in self._watchdog.check_step(step, advantages, metrics):
             self._warn(one_line(warning))
-        if writer := self._writer(state):
+        if self._samples:
             number = state.global_step + 1
-            writer.add_groups(number, _sampled_groups(step, advantages), is_last=number >= state.max_steps)
+            self._samples.add_groups(number, _sampled_groups(step, advantages), is_last=number >= state.max_steps)
 
     def observe_validation(
         self, examples: Sequence[Example], replies: Sequence[Judgement], state: TrainerState
     ) -> None:
         for warning in self._watchdog.check_validation(examples, replies):
             self._warn(one_line(warning))
-        if writer := self._writer(state):
-            writer.add_validation(state.global_step, examples, replies)
+        if self._samples:
+            self._samples.add_validation(state.global_step, examples, replies)
 
     def add(self, figures: Iterable[tuple[str, float]]) -> None:
         for name, value in figures:
@@ -63,11 +63,6 @@ class Monitor(TrainerCallback):
         """Of the figures since the last call."""
         figures, self._figures = self._figures, defaultdict(list)
         return {name: fmean(values) for name, values in figures.items()}
-
-    def _writer(self, state: TrainerState) -> SampleWriter | None:
-        if self._samples and self._samples[0] != self._run_folder():
-            self._samples = self._run_folder(), SampleWriter(self._run_folder(), state.global_step)
-        return self._samples[1] if self._samples else None
 
 
 def _sampled_groups(step: Step, advantages: torch.Tensor) -> Iterator[SampledGroup]:
