@@ -80,7 +80,7 @@ def test_traces_of_benchmark_rows_are_private_by_default(hub, traces, tmp_path, 
     card = repo.files["README.md"].decode()
     assert (repo.private, set(repo.files)) == (private, {"README.md", "data/train.parquet"})
     assert "model-labelled" in DatasetCard(card).data.tags
-    for fact in ("by a model that is not on the Hub", "| ToMi | 1 | 1 | 100.0 |", "Non-commercial", "temperature: 0.6"):
+    for fact in ("by a local or served model", "| ToMi | 1 | 1 | 100.0 |", "Non-commercial", "temperature: 0.6"):
         assert fact in card
     assert str(tmp_path) not in card
 

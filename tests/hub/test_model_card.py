@@ -152,6 +152,15 @@ def test_another_models_results_are_refused(finished_run, evaluate):
     assert not (folder / "README.md").exists()
 
 
+def test_an_adapters_scores_on_another_base_are_refused(finished_run, evaluate, tiny_model):
+    folder = finished_run(lora=True)
+    evaluation, file = evaluate(folder), folder / "timehc_run.json"
+    trained_on = {"name": tiny_model, "fingerprint": "0" * 16}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"adapter_base": trained_on}))
+    with pytest.raises(InputError, match="records other weights"):
+        card_of(folder, [evaluation])
+
+
 @pytest.mark.parametrize(
     ("name", "fingerprint", "message"),
     [("ada/final", "c" * 40, "records other weights"), ("sft/final", None, "does not record which weights")],

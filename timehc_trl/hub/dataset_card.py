@@ -11,6 +11,7 @@ from timehc_trl.hub.cards import fill_template
 from timehc_trl.hub.credits import GENERATED, TAGS, hub_link, source_name
 from timehc_trl.hub.public_settings import public_settings
 from timehc_trl.report.table import Number, Table
+from timehc_trl.store.names import hub_id
 from timehc_trl.task.example import Example
 
 Splits = Mapping[str, Sequence[Example]]
@@ -30,8 +31,10 @@ def dataset_card(name: str, splits: Splits, record: TraceRecord | None = None) -
 
 
 def public_trace_record(record: TraceRecord) -> dict[str, Any]:
+    teacher = record["teacher"]
     return {
-        "teacher": record["teacher"].get("hub_id"),
+        # Where the record does not say, the Hub's cache may.
+        "teacher": teacher["hub_id"] if "hub_id" in teacher else hub_id(teacher["model_name_or_path"]),
         "settings": public_settings({name: record[name] for name in ("teacher", "filters")}),
         "counts": record["counts"],
     }
@@ -84,7 +87,7 @@ def _describe_traces(split: str, record: TraceRecord | None) -> dict[str, Any]:
     ]
     return {
         "name": split,
-        "teacher": hub_link(record["teacher"]) if record["teacher"] else "a model that is not on the Hub",
+        "teacher": hub_link(record["teacher"]) if record["teacher"] else "a local or served model",
         "counts": counts,
         "kept": Table.of(["Questions", "Given", "Kept", "Kept (%)"], kept),
         "dropped": Table.of(["Reason", "Replies"], map(list, counts["dropped"].items())),

@@ -8,7 +8,7 @@ from timehc_trl.errors import InputError
 from timehc_trl.hub.public_settings import public_settings
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, adapter_base
 from timehc_trl.store.names import hub_ids
-from timehc_trl.store.provenance import model_fingerprint
+from timehc_trl.store.provenance import UNKNOWN, model_fingerprint
 from timehc_trl.store.records import load_record
 from timehc_trl.store.run_record import FORMAT_VERSION, RUN_FILE
 from timehc_trl.task.prompts import PROMPT_FILE, Prompter
@@ -68,6 +68,8 @@ class FinishedRun:
     """The Hub id of the model that an adapter needs, or that a whole model was first tuned from."""
     weights: str
     """Their fingerprint, which for an adapter leaves its base out."""
+    base_weights: str
+    """The fingerprint or commit of the base that an adapter was trained on, or `UNKNOWN`."""
 
     @property
     def is_adapter(self) -> bool:
@@ -87,8 +89,14 @@ class FinishedRun:
             repositories = hub_ids(base, stored.base_model, stored.started_from or "")
         if base_model:
             repositories = repositories | {base: base_model}
-        record = _public_record(stored, repositories)
-        return cls(path, Prompter.load(path / PROMPT_FILE), record, repositories.get(base), model_fingerprint(path))
+        return cls(
+            path,
+            Prompter.load(path / PROMPT_FILE),
+            _public_record(stored, repositories),
+            repositories.get(base),
+            model_fingerprint(path),
+            stored.adapter_base.get("fingerprint") or stored.adapter_base.get("commit") or UNKNOWN,
+        )
 
 
 def _public_record(stored: _Record, repositories: dict[str, str]) -> dict[str, Any]:

@@ -83,11 +83,10 @@ def index_entries(scores: Sequence[Score]) -> list[EvalResult]:
 
 
 def _check_weights(settings: RunSettings, folder: Path, run: FinishedRun) -> None:
-    # The last part is of the folder's own files. An adapter's base comes first, and the loader has vouched for it.
-    evaluated = settings.model_fingerprint.rpartition("+")[2] if settings.model_fingerprint else UNKNOWN
-    comparison = compare({"weights": evaluated}, {"weights": run.weights})
+    base, _, own = (settings.model_fingerprint or UNKNOWN).rpartition("+")
+    comparison = compare({"weights": own, "base": base or UNKNOWN}, {"weights": run.weights, "base": run.base_weights})
     name = settings.model_name_or_path
-    if comparison.unknown:
+    if "weights" in comparison.unknown:
         raise InputError(f"{folder} does not record which weights answered as {name}; evaluate {run.path} itself")
     if comparison.changed:
         raise InputError(
