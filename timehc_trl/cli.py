@@ -1,13 +1,11 @@
 """The `timehc` command."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-from timehc_trl.errors import InputError
-from timehc_trl.store.terminal import printable
+from timehc_trl.commands import explained_exit
 
 COMMANDS = {
     "check": "try a recipe on this machine: does it fit, is it correct, how fast is it",
@@ -26,7 +24,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run one command, and turn what the user can put right into one message."""
+    """Run one command."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="timehc", description="Teach language models social reasoning.")
     parser.add_argument("--version", action="version", version=version("timehc-trl"))
@@ -34,19 +32,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
-    try:
+    with explained_exit(command):
         _import_command(command)(arguments[1:])
-    except InputError as error:
-        parser.exit(2, printable(f"timehc {command}: error: {error}\n"))
-    except BrokenPipeError:
-        # The reader left, as `head` does. Without this, Python complains when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        parser.exit(2, printable(f"timehc {command}: error: {cause}\n"))
-    except KeyboardInterrupt:
-        parser.exit(130, f"timehc {command}: interrupted\n")
 
 
 def _import_command(name: str) -> Callable[[list[str]], None]:

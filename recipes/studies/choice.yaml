@@ -23,6 +23,7 @@ shared:
     model_name_or_path: $start
     dataset_name: $train
     paradigm: hc
+    twins: always
     max_steps: 120
     learning_rate: 8.0e-4
   scored: &scored

@@ -34,7 +34,7 @@ shared:
     backend: transformers
     max_new_tokens: 5
     batch_size: 250
-    models: [start, hc, no_bonus, timehc, advantage, discount, disagree, relabelled]
+    models: [start, hc, no_bonus, timehc, discount, disagree, relabelled]
 
 data:
   train: {<<: *stories, count: 4000, planted_cue: 0.9}
@@ -58,7 +58,6 @@ models:
   # Twins are sampled and not used, so this differs from hc only in the random numbers that they take.
   no_bonus: {<<: *arm, temporal_alpha: 0}
   timehc: *arm
-  advantage: {<<: *arm, temporal_mode: advantage, temporal_mu: 1}
   discount: {<<: *arm, temporal_mode: discount}
   disagree: {<<: *arm, temporal_mode: disagree}
   # The one arm with other data: two orders of each story, each with its own label, and no cue.
@@ -70,7 +69,6 @@ models:
   # After longer SFT, two groups in three have equal rewards.
   sure_start: {<<: *start, max_steps: 100}
   sure_hc: &sure {<<: *arm, model_name_or_path: $sure_start, paradigm: hc, learning_rate: 3.0e-4}
-  sure_dynamic: {<<: *sure, sampling_rounds: 4}
   sure_longer: {<<: *sure, max_steps: 220}
 
 evaluations:
@@ -78,7 +76,7 @@ evaluations:
   cue_right: {<<: *scored, dataset_name: $right}
   no_cue: {<<: *scored, dataset_name: $uncued}
   plain: {<<: *scored, dataset_name: $uncued, models: [plain_start, plain_hc, plain_disagree]}
-  sure: {<<: *scored, dataset_name: $wrong, models: [sure_start, sure_hc, sure_dynamic, sure_longer]}
+  sure: {<<: *scored, dataset_name: $wrong, models: [sure_start, sure_hc, sure_longer]}
 
 report:
   baseline: [hc-seed1-cue_wrong, hc-seed1-cue_right, hc-seed1-no_cue]

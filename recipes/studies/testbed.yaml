@@ -34,8 +34,8 @@ models:
   start: {command: train sft, config: testbed/start, model_name_or_path: $blank, dataset_name: $train}
   timehc: *arm
   # Known to be worse: a deliberate reply is cut off before its answer, so RL learns not to start one.
-  no_room: {<<: *arm, paradigm: hc, max_completion_length: 12}
-  hc: {<<: *arm, paradigm: hc}
+  no_room: {<<: *arm, paradigm: hc, twins: always, max_completion_length: 12}
+  hc: {<<: *arm, paradigm: hc, twins: always}
 
 evaluations:
   validation: {<<: *scored, dataset_name: $validation}

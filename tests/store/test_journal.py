@@ -2,7 +2,6 @@ import pytest
 
 from timehc_trl.errors import InputError
 from timehc_trl.store.journal import encode_row, open_journal, read_rows
-from timehc_trl.store.records import refuse_other_settings
 
 ROWS = [{"id": "a", "text": "two\nlines\u2028"}, {"id": "b", "text": "雪 \ud83d"}, {"id": "c", "text": "}"}]
 
@@ -53,9 +52,3 @@ def test_an_editors_marks_and_blank_lines_are_harmless(tmp_path):
     with open_journal(file) as journal:
         journal.append({"id": "c"})
     assert [row["id"] for row in read_rows(file)] == ["a", "b", "c"]
-
-
-def test_every_changed_setting_is_named():
-    refuse_other_settings({"stop": ["a"]}, {"stop": ("a",)}, "out")
-    with pytest.raises(InputError, match=r"seed: was 0, now 1\n  votes: was None, now 8"):
-        refuse_other_settings({"seed": 0, "top_k": 0}, {"seed": 1, "top_k": 0, "votes": 8}, "out")

@@ -56,16 +56,3 @@ def read_json(file: Path) -> dict[str, Any]:
 def write_json(file: Path, record: Mapping[str, Any]) -> None:
     with whole_file(file) as stream:
         stream.write(json.dumps(record, indent=2) + "\n")
-
-
-def refuse_other_settings(stored: Mapping[str, Any], wanted: Mapping[str, Any], where: str | Path) -> None:
-    """Rows made under two settings would pass for one result, so name every difference and stop."""
-    stored, wanted = json.loads(json.dumps([stored, wanted]))
-    differences = [
-        f"  {name}: was {stored.get(name)!r}, now {wanted.get(name)!r}"
-        for name in {**stored, **wanted}
-        if stored.get(name) != wanted.get(name)
-    ]
-    if differences:
-        advice = "Use the old values to resume it, or write somewhere else."
-        raise InputError("\n".join([f"{where} holds a run with other settings:", *differences, advice]))

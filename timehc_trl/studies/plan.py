@@ -1,144 +1,242 @@
-"""From a study's YAML file to the `timehc` commands that carry it out."""
+"""From a study's entries to the `timehc` commands that carry it out. Planning reads and writes no file."""
 
-import json
+import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.errors import InputError
-from timehc_trl.store.recipes import find_recipe, refuse_unknown
+from timehc_trl.errors import InputError, refuse_unknown
+from timehc_trl.studies.entries import NAME, Entries, Entry
+from timehc_trl.studies.stage import TRAIN_COMMANDS, FlagTable, Stage, as_list
+from timehc_trl.studies.sweeps import SWEEPS_FOLDER, Sweep, expand_arms
 
-_KEYS = ("output_dir", "seeds", "accelerate_config", "shared", "data", "models", "evaluations", "report")
-_DATA_COMMANDS = {"data prepare": "output_dir", "data generate": "output_file", "traces": "output_file"}
-_TRAIN_COMMANDS = ("train grpo", "train sft")
-_MODEL_COMMANDS = ("init", *_TRAIN_COMMANDS)
-_NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One command, and what it writes."""
-
-    command: str
-    flags: dict[str, Any]
-    output: Path
-    operands: tuple[str, ...] = ()
-
-    def reads(self, other: "Stage") -> bool:
-        """Whether a flag names the other stage's output, or something inside it."""
-        values = (*self.operands, *(each for value in self.flags.values() for each in _as_list(value)))
-        return any(Path(str(value)).is_relative_to(other.output) for value in values)
-
-    def arguments(self) -> list[str]:
-        words = [*self.command.split(), *self.operands]
-        for name, value in self.flags.items():
-            if isinstance(value, list) and name == "baseline":
-                words += [f"--{name}={each}" for each in value]
-            elif isinstance(value, list) and name == "tables":
-                words.append(f"--{name}={','.join(map(str, value))}")
-            elif isinstance(value, list):
-                words += [f"--{name}", *map(str, value)]
-            elif isinstance(value, bool) and self.command not in _TRAIN_COMMANDS:
-                words += [f"--{name}"] * value
-            else:
-                words.append(f"--{name}={json.dumps(value) if isinstance(value, dict | bool) else value}")
-        return words
+_REFERENCE = re.compile(rf"\$({NAME.pattern})(/.*)?", re.ASCII)
+_CHOOSING_EVALUATION = "validation"
+_TEST_SPLITS = {"test", "ood"}
 
 
-def plan_study(study: Mapping[str, Any], folder: Path) -> list[Stage]:
-    """Data first, then each model with its evaluations, so that results come early, and last the report."""
-    refuse_unknown(study, _KEYS, "a study has no key ")
-    stages, paths = [], {}
-    for name, entry in _entries(study, "data"):
-        command = _command(name, entry, tuple(_DATA_COMMANDS))
-        paths[name] = folder / "data" / (name if command == "data prepare" else f"{name}.jsonl")
-        again = {} if command == "traces" else {"overwrite": True}
-        flags = _flags(name, entry, paths, **{_DATA_COMMANDS[command]: str(paths[name])}, **again)
-        stages.append(Stage(command, flags, paths[name]))
+def plan_study(
+    study: Mapping[str, Any],
+    folder: Path,
+    flags: FlagTable | None = None,
+    only: Collection[str] = (),
+    seeds: Sequence[int] = (),
+) -> list[Stage]:
+    """Data first, then each model with its evaluations, so that results come early, and last the report.
 
-    models, evaluations = dict(_entries(study, "models")), dict(_entries(study, "evaluations"))
-    if not models or not evaluations:
-        raise InputError("a study needs `models` and `evaluations`")
-    if repeated := models.keys() & paths.keys():
-        raise InputError(f"{repeated.pop()} names both data and a model")
-    wanted_by = {name: _as_list(entry.pop("models", list(models))) for name, entry in evaluations.items()}
-    refuse_unknown((str(model) for wanted in wanted_by.values() for model in wanted), models, "there is no model ")
-    trained: dict[int, dict[str, Path]] = {}
-    for name, entry in models.items():
-        subjects = {name: entry}
-        if "command" in entry:
-            command, subjects = _command(name, entry, _MODEL_COMMANDS), {}
-            for seed in (seeds := _seeds(name, entry.pop("seeds", study.get("seeds", [42])))):
-                output = folder / "models" / f"{name}-seed{seed}"
-                rerun = "overwrite" if command == "init" else "resume_from_checkpoint"
-                own = {"output_dir": str(output), "seed": seed, rerun: True}
-                stages.append(Stage(command, _flags(name, entry, paths | trained.setdefault(seed, {}), **own), output))
-                trained[seed][name], subjects[output.name] = output, {"model_name_or_path": str(output)}
-            if len(seeds) == 1:
-                paths[name] = output
-        elif "model_name_or_path" not in entry:
-            raise InputError(f"the model {name} needs a `command` that trains it, or a `model_name_or_path`")
-        for label, subject in subjects.items():
-            for kind in (kind for kind in evaluations if name in wanted_by[kind]):
-                output = folder / "evals" / f"{label}-{kind}"
-                stages.append(
-                    Stage("eval", _flags(kind, evaluations[kind] | subject, paths, output_dir=str(output)), output)
-                )
-
-    runs = tuple(str(stage.output) for stage in stages if stage.command == "eval")
-    flags = _flags("report", _mapping(study, "report"), {}, output_dir=str(folder / "report"), overwrite=True)
-    return [*stages, Stage("report", flags, folder / "report", runs)]
+    `flags` says which flags take one value, so that a list of them is a sweep. With `only` or `seeds`, the plan is
+    the stages of those entries and seeds and all that they need, without the report.
+    """
+    entries = Entries.of(study)
+    refuse_unknown(only, entries.data | entries.models, "--only: there is no data or model called ")
+    planner = _Planner(entries, folder, flags or {}, only or list(entries.models), seeds)
+    stages = [*planner.data_stages(), *planner.model_stages()]
+    if not only and not seeds:
+        return [*stages, planner.report_stage(stages)]
+    wanted = [
+        stage
+        for stage in stages
+        if stage.entry in (only or entries.models) and (not seeds or stage.seed in (None, *seeds))
+        if not stage.output.is_relative_to(folder / SWEEPS_FOLDER)
+    ]
+    for stage in reversed(stages):
+        if stage not in wanted and any(later.reads(stage) for later in wanted):
+            wanted.append(stage)
+    return [stage for stage in stages if stage in wanted]
 
 
-def _mapping(owner: Mapping[str, Any], key: str) -> dict[str, Any]:
-    value = owner.get(key) or {}
-    if not isinstance(value, dict):
-        raise InputError(f"{key} must hold indented lines of the form `name: value`")
-    return {str(name): each for name, each in value.items()}
+@dataclass
+class _Target:
+    """What `$name` stands for."""
+
+    for_every_seed: str | None = None
+    by_seed: dict[int, str] = field(default_factory=dict)
 
 
-def _entries(study: Mapping[str, Any], section: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    entries = _mapping(study, section)
-    for name in entries:
-        if not _NAME.fullmatch(name):
-            raise InputError(f"the name {name!r} must start with a letter, and hold only letters, digits and _")
-        yield name, _mapping(entries, name)
+class _Planner:
+    def __init__(
+        self, entries: Entries, folder: Path, flags: FlagTable, reseeded: Collection[str], added_seeds: Sequence[int]
+    ) -> None:
+        self._entries, self._folder, self._flags = entries, folder, flags
+        self._reseeded, self._added_seeds = reseeded, added_seeds
+        # A model that the study is given has its name from the start, so that traces can name it too.
+        self._targets = {
+            name: _Target(model)
+            for name, entry in entries.models.items()
+            if entry.command == "eval" and isinstance(model := entry.flags["model_name_or_path"], str)
+            if not _REFERENCE.fullmatch(model)
+        }
+
+    def data_stages(self) -> Iterator[Stage]:
+        for name, entry in self._entries.data.items():
+            arms = self._arms(entry)
+            if len(arms) > 1:
+                raise InputError(f"{name}: data cannot be swept; give each data set an entry, and list them in a model")
+            is_folder = entry.command == "data prepare"
+            output = self._folder / "data" / (name if is_folder else f"{name}.jsonl")
+            own: dict[str, Any] = {"output_dir" if is_folder else "output_file": str(output)}
+            if entry.command != "traces":
+                own["overwrite"] = True
+            yield Stage(entry.command, self._filled(name, arms[""], None, own), output, entry=name)
+            self._targets[name] = _Target(str(output))
+
+    def model_stages(self) -> Iterator[Stage]:
+        for entry in self._entries.models.values():
+            arms, seeds, sweep = self._arms(entry), self._seeds(entry), None
+            if len(arms) > 1:
+                sweep = yield from self._sweep_stages(entry, arms, entry.sweep_seeds or seeds[:1])
+            subjects: dict[int | None, dict[str, dict[str, Any]]] = {}
+            for seed in seeds:
+                if entry.command == "eval":
+                    subjects[seed] = arms
+                    continue
+                output = self._folder / "models" / _label(entry.name, seed)
+                yield _awaiting(sweep, {arm: self._making(entry, flags, seed, output) for arm, flags in arms.items()})
+                subjects[seed] = {"": {"model_name_or_path": str(output)}}
+            yield from self._evaluation_stages(entry, subjects, sweep if entry.command == "eval" else None)
+            self._name_model(entry, subjects)
+
+    def report_stage(self, stages: Sequence[Stage]) -> Stage:
+        runs = tuple(str(stage.output) for stage in stages if stage.output.parent == self._folder / "evals")
+        if not runs:
+            raise InputError("no evaluation names a model, so there would be nothing to report")
+        output = self._folder / "report"
+        arms = self._arms(Entry("report", "report", self._entries.report))
+        if len(arms) > 1:
+            raise InputError(f"report: {next(iter(arms)).partition('=')[0]} takes one value, not a list")
+        own = {"output_dir": str(output), "overwrite": True}
+        return Stage("report", self._filled("report", arms[""], None, own), output, runs)
+
+    def _seeds(self, entry: Entry) -> list[Any]:
+        """A model that is only scored has the seeds of the one that it names, or the one seed None."""
+        if entry.command == "eval":
+            names = (_REFERENCE.fullmatch(str(value)) for value in as_list(entry.flags["model_name_or_path"]))
+            targets = [self._targets.get(name[1], _Target()) for name in names if name]
+            return next((list(target.by_seed) for target in targets if len(target.by_seed) > 1), [None])
+        seeds = entry.seeds or self._entries.seeds
+        takes_more = entry.name in self._reseeded or len(seeds) > 1
+        return list(dict.fromkeys([*seeds, *(self._added_seeds if takes_more else ())]))
+
+    def _name_model(self, entry: Entry, subjects: Mapping[Any, Mapping[str, Mapping[str, Any]]]) -> None:
+        if any(len(arms) > 1 for arms in subjects.values()):
+            return
+        paths = {seed: self._value(entry.name, arms[""]["model_name_or_path"], seed) for seed, arms in subjects.items()}
+        in_file = list(paths) if entry.command == "eval" else entry.seeds or self._entries.seeds
+        self._targets[entry.name] = _Target(paths[in_file[0]] if len(in_file) == 1 else None, paths)
+
+    def _sweep_stages(self, entry: Entry, arms: Mapping[str, dict[str, Any]], seeds: Sequence[Any]) -> Any:
+        """Yields the stages that train and score the arms, and returns their `Sweep`."""
+        evaluation, folder = self._choosing_evaluation(entry), self._folder / SWEEPS_FOLDER / entry.name
+        scores: dict[str, list[Path]] = {}
+        for arm, flags in arms.items():
+            for seed in seeds:
+                output, subject = folder / _label(arm, seed), flags
+                if entry.command != "eval":
+                    yield self._making(entry, flags, seed, output)
+                    subject = {"model_name_or_path": str(output)}
+                scored = output.with_name(f"{output.name}-{evaluation.name}")
+                yield self._scoring(entry, evaluation.name, evaluation.flags | subject, seed, scored)
+                scores.setdefault(arm, []).append(scored)
+        return Sweep(entry.name, folder / "choice.json", scores)
+
+    def _choosing_evaluation(self, model: Entry) -> Entry:
+        name, evaluations = model.choose_on or _CHOOSING_EVALUATION, self._entries.evaluations
+        if name not in evaluations:
+            raise InputError(
+                f"{model.name}: a list of values makes a sweep, whose arms are compared on validation data. Add an"
+                f" evaluation called {name}, or name another in `choose_on`"
+            )
+        chosen = evaluations[name]
+        if len(self._arms(chosen)) > 1:
+            raise InputError(f"{name} chooses among the arms of {model.name}, so it cannot be a sweep itself")
+        others = [other for other in evaluations.values() if other is not chosen and self._scores(other, model)]
+        questions = self._questions(chosen)
+        if questions[1] & _TEST_SPLITS or (others and all(self._questions(other) == questions for other in others)):
+            raise InputError(
+                f"{model.name}: its arms would be chosen on test questions, which flatters the winner's score. Give the"
+                f" evaluation {name} validation data, as with `split: validation`"
+            )
+        return chosen
+
+    def _questions(self, evaluation: Entry) -> tuple[str, set[str]]:
+        """Its data, and the splits of them that it is known to read."""
+        data = str(evaluation.flags.get("dataset_name"))
+        reference = _REFERENCE.fullmatch(data)
+        source = self._entries.data.get(reference[1]) if reference else None
+        splits = evaluation.flags.get("split")
+        if splits is None and source and source.command == "data generate":
+            splits = source.flags.get("split", "train")
+        elif splits is None:
+            is_file = Path(data).suffix or (source and source.command == "traces")
+            splits = Path(data).stem if is_file else "test"
+        return data, {part.strip().lower() for value in as_list(splits) for part in str(value).split(",")}
+
+    def _evaluation_stages(
+        self, model: Entry, subjects: Mapping[Any, Mapping[str, dict[str, Any]]], sweep: Sweep | None
+    ) -> Iterator[Stage]:
+        evaluations = [entry for entry in self._entries.evaluations.values() if self._scores(entry, model)]
+        for seed, arms in subjects.items():
+            for evaluation in evaluations:
+                for variant, flags in self._arms(evaluation).items():
+                    name = "-".join(filter(None, [_label(model.name, seed), evaluation.name, variant]))
+                    output = self._folder / "evals" / name
+                    yield _awaiting(
+                        sweep,
+                        {arm: self._scoring(model, evaluation.name, flags | arms[arm], seed, output) for arm in arms},
+                    )
+
+    def _making(self, entry: Entry, flags: Mapping[str, Any], seed: int, output: Path) -> Stage:
+        own: dict[str, Any] = {"output_dir": str(output)}
+        if entry.command != "merge":
+            own |= {"seed": seed, "resume_from_checkpoint" if entry.command in TRAIN_COMMANDS else "overwrite": True}
+        return Stage(entry.command, self._filled(entry.name, flags, seed, own), output, entry=entry.name, seed=seed)
+
+    def _scoring(self, model: Entry, name: str, flags: Mapping[str, Any], seed: int | None, output: Path) -> Stage:
+        filled = self._filled(name, flags, seed, {"output_dir": str(output)})
+        return Stage("eval", filled, output, entry=model.name, seed=seed)
+
+    @staticmethod
+    def _scores(evaluation: Entry, model: Entry) -> bool:
+        return evaluation.models is None or model.name in evaluation.models
+
+    def _arms(self, entry: Entry) -> dict[str, dict[str, Any]]:
+        known = self._flags.get(entry.command, {})
+        return expand_arms(entry.name, entry.flags, lambda name: name not in known or known[name].takes_list)
+
+    def _filled(self, owner: str, flags: Mapping[str, Any], seed: int | None, own: dict[str, Any]) -> dict[str, Any]:
+        """An entry's flags with each `$name` filled in, and then those that the study sets itself."""
+        filled = {}
+        for name, value in flags.items():
+            if name in own or name in ("dry_run", "rescore", "overwrite_output_dir"):
+                raise InputError(f"{owner} cannot set {name}; the study does")
+            if None in as_list(value):
+                raise InputError(f"{owner}: {name} has no value")
+            # YAML reads a bare `no` as false.
+            filled[name] = "no" if value is False and name.endswith("_strategy") else self._value(owner, value, seed)
+        return filled | own
+
+    def _value(self, owner: str, value: Any, seed: int | None) -> Any:
+        if isinstance(value, list):
+            return [self._value(owner, item, seed) for item in value]
+        if not isinstance(value, str) or not (reference := _REFERENCE.fullmatch(value)):
+            return value
+        name, inside = reference[1], reference[2] or ""
+        refuse_unknown([name], self._targets, f"{owner}: nothing earlier is called ")
+        target = self._targets[name]
+        if (path := target.by_seed.get(seed, target.for_every_seed)) is None:  # type: ignore[arg-type]
+            raise InputError(f"{owner} needs ${name} with the seed {seed}, and {name} has {list(target.by_seed)}")
+        return os.path.normpath(path + inside) if inside else path
 
 
-def _command(name: str, entry: dict[str, Any], allowed: tuple[str, ...]) -> str:
-    command = " ".join(str(entry.pop("command", "")).lower().split())
-    if command not in allowed:
-        raise InputError(f"{name} needs a `command`, one of: {', '.join(allowed)}")
-    if command in _TRAIN_COMMANDS and "config" in entry:
-        find_recipe(str(entry["config"]))
-    return command
+def _label(name: str, seed: int | None) -> str:
+    return name if seed is None else f"{name}-seed{seed}"
 
 
-def _seeds(name: str, value: Any) -> list[int]:
-    seeds = _as_list(value)
-    if not seeds or any(type(seed) is not int for seed in seeds) or len(set(seeds)) < len(seeds):
-        raise InputError(f"the seeds of {name} are {value!r}; they must be distinct whole numbers, as in [1, 2, 3]")
-    return seeds
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _flags(name: str, entry: Mapping[str, Any], paths: Mapping[str, Path], **own: Any) -> dict[str, Any]:
-    """An entry's flags with each `$name` filled in, and those that the study sets itself."""
-    flags = {}
-    for flag, value in entry.items():
-        if flag in own or flag == "dry_run":
-            raise InputError(f"{name} cannot set {flag}; the study does")
-        if value is None:
-            raise InputError(f"{name}: {flag} has no value")
-        if value is False and flag.endswith("_strategy"):
-            value = "no"  # YAML reads a bare `no` as false.
-        elif isinstance(value, str) and value[:1] == "$" and _NAME.fullmatch(value[1:]):
-            refuse_unknown([value[1:]], paths, f"{name}: nothing earlier (of the same seed) is called ")
-            value = str(paths[value[1:]])
-        flags[flag] = value
-    return flags | own
+def _awaiting(sweep: Sweep | None, by_arm: Mapping[str, Stage]) -> Stage:
+    """One stage, which will be that of the arm that the sweep chooses."""
+    first = next(iter(by_arm.values()))
+    if sweep is None:
+        return first
+    return replace(first, sweep=sweep, flags_by_arm={arm: stage.flags for arm, stage in by_arm.items()})
