@@ -5,7 +5,8 @@ import random
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, logging
+from transformers.testing_utils import CaptureLogger
 
 from tests.sampling.lively import save_lively_model
 from tests.tiny import save_tiny_model
@@ -102,6 +103,16 @@ def test_only_the_given_config_counts_and_a_reply_ends_at_its_stop_string(tmp_pa
     assert replies[1] == whole[1][: place + 1]
     for reply, unstopped in zip(replies, whole, strict=True):
         assert reply == unstopped[: len(reply) if stop in tokenizer.decode(reply) else None]
+
+
+def test_a_greedy_config_draws_no_warning_about_sampling(tmp_path):
+    model = lively(tmp_path)
+    model.generation_config.update(do_sample=True, temperature=0.7, top_k=20, top_p=0.8, max_length=4096)
+    logger = logging.get_logger("transformers.generation")
+    logger.warning_once.cache_clear()
+    with CaptureLogger(logger) as captured:
+        ours(model, PROMPTS, max_new_tokens=2)
+    assert captured.out == ""
 
 
 def test_logits_that_are_not_numbers_stop_generation(tmp_path):

@@ -32,7 +32,7 @@ GENERATION_KWARGS = frozenset(
     | {"bad_words_ids", "no_repeat_ngram_size", "min_new_tokens", "max_new_tokens", "eos_token_id", "pad_token_id"}
     | {"stop_strings"}
 )
-_PLAIN_SEARCH = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "use_cache": True, "top_k": 0}
+_PLAIN_SEARCH = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "use_cache": True, "top_k": None}
 _STEPS_BEFORE_PACKING = 16
 """Packing the weights costs as much as a few steps, which short replies would not earn back."""
 
