@@ -3,11 +3,13 @@
 import json
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from timehc_trl.data.benchmarks.benchmark import Benchmark, Rows, benchmark_example
 from timehc_trl.data.download import PublishedFile
 from timehc_trl.task.example import Example
+from timehc_trl.task.spelling import normalize
 
 _FOLDER = "socialiqa-train-dev"
 _ARCHIVE = PublishedFile(
@@ -32,7 +34,7 @@ def read(paths: Mapping[str, Path]) -> Rows:
 
 
 def _example(row: dict[str, str], label: str) -> Example:
-    return benchmark_example(
+    example = benchmark_example(
         "socialiqa",
         kind="situation",
         story=[row["context"].strip()],
@@ -40,6 +42,10 @@ def _example(row: dict[str, str], label: str) -> Example:
         choices=[row[column] for column in _COLUMN_OF_LABEL.values()],
         answer=row[_COLUMN_OF_LABEL[label]],
     )
+    # Some rows offer their label twice, as "Confident" and "confident". Spelled alike, both letters score.
+    label_words = normalize(example.answer_text)
+    choices = [example.answer_text if normalize(choice) == label_words else choice for choice in example.choices]
+    return replace(example, choices=choices)
 
 
 BENCHMARK = Benchmark([_ARCHIVE], read, row_counts=(35_364,))
