@@ -12,7 +12,8 @@ from timehc_trl import InputError
 from timehc_trl.cli import main
 from timehc_trl.commands import quickstart
 from timehc_trl.commands.flags import Upcoming
-from timehc_trl.commands.train_runs import check, parse_flags
+from timehc_trl.commands.train_flags import parse_flags
+from timehc_trl.commands.train_runs import check
 from timehc_trl.data.writing import write_examples
 from timehc_trl.store.recipes import read_recipe, recipe_names
 from timehc_trl.store.run_record import RUN_FILE

@@ -2,19 +2,21 @@
 
 import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
-from importlib import import_module
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from timehc_trl.commands.flags import flag, parse
+from timehc_trl.commands.study_stages import run_stage
+from timehc_trl.commands.train_ending import free_folder, show_ending
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import check_ranges
 from timehc_trl.store.recipes import find_recipe, read_settings
-from timehc_trl.studies.plan import Stage, plan_study
+from timehc_trl.studies.plan import plan_study
+from timehc_trl.studies.stage import Stage
 
 if TYPE_CHECKING:
     from timehc_trl.evaluation.run_folder import Evaluation
@@ -72,22 +74,6 @@ def run(flags: Flags) -> None:
     show_ending(folder, before, score(folder), score(folder, "intuitive"), score(folder, "deliberate"))
 
 
-def show_ending(folder: Path, *evaluations: "Evaluation") -> None:
-    """How the demo and the quickstart end: a reply, the scores of `print_demo`, and the run's training page."""
-    from timehc_trl.report.demo_summary import print_demo
-    from timehc_trl.report.training_page import write_training_page
-
-    print_demo(*evaluations)
-    page = write_training_page({folder.name: folder}, folder / "report", overwrite=True)
-    print(f"\nTo see how training went, open {page} in a browser.", flush=True)
-
-
-def free_folder(name: str) -> Path:
-    """`name`, or the first of `name-2`, `name-3` and so on that does not exist."""
-    folders = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in folders if not folder.exists())
-
-
 def _plan(study: dict[str, Any], arm: str, folder: Path) -> tuple[list[Stage], dict[str, Any]]:
     """The stages that lead to the arm's model and to its test, which land in `folder` itself, and the test's flags."""
     planned = plan_study(study, folder / "steps")
@@ -96,8 +82,8 @@ def _plan(study: dict[str, Any], arm: str, folder: Path) -> tuple[list[Stage], d
     if test is None:
         raise InputError(f"the study has no trained model {arm} with an evaluation called test")
     stories, model = (
-        next((stage for stage in planned if str(stage.output) == test.flags.get(name)), None)
-        for name in ("dataset_name", "model_name_or_path")
+        next((stage for stage in planned if str(stage.output) == test.flags.get(key)), None)
+        for key in ("dataset_name", "model_name_or_path")
     )
     if not (stories and stories.command == "data generate" and model and "model_name_or_path" in model.flags):
         raise InputError(f"the demo needs generated test stories, and a model_name_or_path that {arm} starts from")
@@ -123,14 +109,17 @@ def _without(flags: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def _run(stage: Stage) -> None:
     """In this process, since importing the libraries again would take longer than most stages."""
-    command, *arguments = stage.arguments()
-    command_main = import_module(f"timehc_trl.commands.{command}").main
     if stage.command != "data generate":
-        command_main(arguments)
+        run_stage(stage.arguments())
         return
     # The generator lists what shortcuts score, which the closing table sums up.
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        command_main(arguments)
+    complaints = io.StringIO()
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(complaints):
+            run_stage(stage.arguments())
+    except SystemExit:
+        sys.stderr.write(complaints.getvalue())
+        raise
 
 
 def _set_up_torch() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from timehc_trl.commands.demo import free_folder, show_ending
+from timehc_trl.commands.train_ending import free_folder, show_ending
 from timehc_trl.data.stories import StorySettings, generate_examples
 from timehc_trl.evaluation.run import evaluate_model
 from timehc_trl.evaluation.run_folder import Evaluation

@@ -10,6 +10,7 @@ def main(argv: list[str]) -> None:
     trainers.add_parser("sft", help="direct_sft or long_thought_sft")
     trainer = parser.parse_args(argv[:1]).trainer
 
-    from timehc_trl.commands.train_runs import parse_flags, run
+    from timehc_trl.commands.train_flags import parse_flags
+    from timehc_trl.commands.train_runs import run
 
     run(parse_flags(trainer, argv[1:], sets_environment=True))

@@ -93,7 +93,7 @@ class _Parser(Parser, TrlParser):
 
 def parse_flags(trainer: str, argv: Sequence[str], *, sets_environment: bool = False) -> TrainFlags:
     """A flag beats the recipe. Its `env` block applies only with `sets_environment`, for the process that trains."""
-    parser, rest, environment = make_parser(trainer, SETTINGS[trainer], argv)
+    parser, rest, environment = _make_parser(trainer, argv)
     if sets_environment:
         os.environ.update(environment)
     given = parser.parse_args(rest)
@@ -106,8 +106,9 @@ def parse_flags(trainer: str, argv: Sequence[str], *, sets_environment: bool = F
         raise InputError(str(error)) from error
 
 
-def make_parser(trainer: str, classes: list[type], argv: Sequence[str]) -> tuple[TrlParser, list[str], dict[str, str]]:
+def _make_parser(trainer: str, argv: Sequence[str]) -> tuple[TrlParser, list[str], dict[str, str]]:
     """A parser whose defaults are the recipe's, the flags that are left for it, and the recipe's `env` block."""
+    classes = SETTINGS[trainer]
     early = _Parser(add_help=False, allow_abbrev=False)
     early.add_argument("--config")
     known, rest = early.parse_known_args(argv)

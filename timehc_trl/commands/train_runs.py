@@ -13,9 +13,7 @@ from timehc_trl.check.fit import judge_fit
 from timehc_trl.commands import quickstart
 from timehc_trl.commands.dry_run import describe_run
 from timehc_trl.commands.flags import NOTHING_UPCOMING, Upcoming
-from timehc_trl.commands.train_flags import SETTINGS as SETTINGS
 from timehc_trl.commands.train_flags import TrainFlags
-from timehc_trl.commands.train_flags import parse_flags as parse_flags
 from timehc_trl.commands.train_plan import (
     PlannedRun,
     build_trainer,

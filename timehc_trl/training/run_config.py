@@ -1,7 +1,7 @@
 """Settings that the GRPO and SFT trainers share."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -33,16 +33,6 @@ REFUSED_SETTINGS = {
 def new_default(config_class: Any, name: str, value: Any) -> Any:
     """A field of `config_class` with another default and the same help."""
     return field(default=value, metadata=config_class.__dataclass_fields__[name].metadata)
-
-
-def check_training_ranges(settings: Mapping[str, Any]) -> None:
-    """The table's ranges, where another setting does not change what a value means."""
-    settings = {**settings, "training_seed": settings.get("seed")}
-    if settings.get("use_vllm") and settings.get("top_k") == -1:
-        del settings["top_k"]
-    if settings.get("max_steps") != -1:
-        settings.pop("num_train_epochs", None)
-    check_ranges(**settings)
 
 
 def launched_processes() -> int:
@@ -108,7 +98,13 @@ class RunConfig:
         return super().to_dict() | self.stored_plug_ins()  # type: ignore[misc]
 
     def check_ranges(self: Any) -> None:
-        check_training_ranges(vars(self))
+        """The table's ranges, where another setting does not change what a value means."""
+        settings = {**vars(self), "training_seed": self.seed}
+        if settings.get("use_vllm") and self.top_k == -1:
+            del settings["top_k"]
+        if self.max_steps != -1:
+            del settings["num_train_epochs"]
+        check_ranges(**settings)
 
     def __post_init__(self: Any) -> None:
         self.check_ranges()
