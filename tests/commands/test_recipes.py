@@ -13,7 +13,7 @@ PAPERS_RL = {"prompts_per_step": 8, "num_generations": 8, "max_prompt_length": 1
 PAPERS_RL |= {"learning_rate": 3e-7, "beta": 0.001, "temperature": 1.0, "eval_steps": 25, "save_steps": 500}
 PAPERS_RL |= {"temporal_mode": "reward", "temporal_alpha": 0.4, "temporal_mu": 0.9, "mode_choice": "sampled"}
 PAPERS_SFT = {"num_train_epochs": 3, "learning_rate": 5e-5, "per_device_train_batch_size": 1, "max_length": 16384}
-ONE_CARD = [name for name in recipe_names() if name.endswith("gb")]
+ONE_CARD = [name for name in recipe_names() if name.endswith("gb") and "/" not in name]
 
 
 @pytest.mark.parametrize("paradigm", ["timehc", "hc", "system1", "system2", "direct_sft", "long_thought_sft"])

@@ -139,6 +139,7 @@ def test_an_sft_dry_run_shows_the_label_mask(workspace, capsys):
         ("--per_device_train_batch_size 7", None, "per_device_train_batch_size 7 does not divide"),
         ("--dataset_name data/trian.jsonl", None, "there is no file or folder data/trian.jsonl"),
         ("--dataset_name empty.jsonl", None, "empty.jsonl"),
+        ("--config testbed/start", None, "only `timehc train sft` has"),
         ("--config paper/time", None, "the shipped recipes are"),
         ("--model_name_or_path ./no/such/model", None, "./no/such/model"),
         ("--output_dir empty.jsonl/run", None, "not a writable folder"),

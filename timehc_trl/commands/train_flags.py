@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -127,6 +127,7 @@ def _make_parser(trainer: str, argv: Sequence[str]) -> tuple[TrlParser, list[str
         file, settings = find_recipe(recipe), read_recipe(recipe)
         # As in TRL's own scripts.
         environment = {str(name): str(value) for name, value in settings.pop("env", {}).items()}
+        _refuse_other_trainers(settings, trainer, file)
         refuse_unknown(list(settings), [*actions, "base", "env"], f"{file} has the unknown key ")
         parser.set_defaults_with_config(
             **{name: _typed(actions[name], value, file) for name, value in settings.items()}
@@ -136,6 +137,13 @@ def _make_parser(trainer: str, argv: Sequence[str]) -> tuple[TrlParser, list[str
         raise InputError(f"unexpected argument {unknown[0]!r}; a recipe follows --config")
     refuse_unknown([flag[2:].partition("=")[0] for flag in unknown[:1]], actions, "unknown flag --")
     return parser, rest, environment
+
+
+def _refuse_other_trainers(settings: Collection[str], trainer: str, file: Path) -> None:
+    names = {name: {flag.name for part in parts for flag in fields(part)} for name, parts in SETTINGS.items()}
+    for other in names.keys() - {trainer}:
+        if foreign := sorted(set(settings) & (names[other] - names[trainer])):
+            raise InputError(f"{file} sets {foreign[0]}, which only `timehc train {other}` has")
 
 
 def _cpu_precision(given: argparse.Namespace) -> dict[str, bool]:
