@@ -115,7 +115,8 @@ def test_tombench(rows):
 
 
 def test_socialiqa(rows):
-    assert sum(len(set(example.choices)) < 3 for example in rows["socialiqa"]) == 38
+    # In one of these the two options differ only in letter case.
+    assert sum(len(set(example.choices)) < 3 for example in rows["socialiqa"]) == 39
 
 
 def test_simpletom(rows):
