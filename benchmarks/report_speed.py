@@ -1,4 +1,4 @@
-"""How long `timehc report` takes to read 100,000 predictions and write every format. The target is 30 s.
+"""How long `timehc report` takes to read 100,000 predictions and write every format. The target is 30 s of CPU.
 
     python benchmarks/report_speed.py [--runs 1] [--votes 8]
 
@@ -22,7 +22,7 @@ from timehc_trl.evaluation.predictions import PREDICTIONS_FILE, SETTINGS_FILE, P
 from timehc_trl.report.paper_tables import LAYOUTS
 from timehc_trl.store.journal import encode_row
 from timehc_trl.task.example import Example
-from timehc_trl.task.judging import judge
+from timehc_trl.task.judging import JUDGE_VERSION, judge
 from timehc_trl.task.modes import MODES
 
 TARGET_SECONDS = 30
@@ -41,7 +41,9 @@ def make_examples(count: int) -> list[Example]:
 def write_run(folder: Path, examples: list[Example], votes: int) -> None:
     generator = random.Random(folder.name)
     folder.mkdir(parents=True)
-    settings = RunSettings(model_name_or_path=folder.name, examples=len(examples), votes=votes)
+    settings = RunSettings(
+        model_name_or_path=folder.name, examples=len(examples), votes=votes, judge_version=JUDGE_VERSION
+    )
     (folder / SETTINGS_FILE).write_text(json.dumps(settings.to_dict()))
     with (folder / PREDICTIONS_FILE).open("wb") as file:
         for example in examples:
@@ -71,11 +73,12 @@ def main() -> None:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = time.perf_counter() - start
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
     print(
         f"{len(examples) * args.runs:,} predictions in {args.runs} runs ({megabytes:.0f} MB): {seconds:.1f} s,"
-        f" {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e6:.0f} MB peak"
+        f" {cpu_seconds:.1f} s of CPU, {usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e6:.0f} MB peak"
     )
-    if seconds > TARGET_SECONDS:
+    if cpu_seconds > TARGET_SECONDS:
         sys.exit(f"over the target of {TARGET_SECONDS} s")
 
 

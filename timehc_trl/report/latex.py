@@ -20,8 +20,10 @@ _LATEX = str.maketrans(
 _BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ‘’“”—…]")
 _PREAMBLE = r"""% Needs \usepackage{array,booktabs,graphicx,longtable}.
 \providecommand{\timehcchar}[2]{\ifdefined\Umathchar#1\else(U+#2)\fi}"""
-_MOST_LINES_IN_A_FLOAT = 36
+_MOST_LINES_IN_A_FLOAT = 32
 _WIDEST_CELL = 50
+_LINE_CHARACTERS = 80
+"""About what fits across an article's page in small type."""
 
 
 def to_latex(tables: Sequence[Table], cautions: Sequence[str]) -> str:
@@ -40,6 +42,8 @@ def _table(table: Table) -> str:
     caption, label = _latex(f"{table.title}. {table.note}"), f"tab:timehc-{table.key.replace('_', '-')}"
     widths = _widths(table)
     if len(frame) > _MOST_LINES_IN_A_FLOAT or max(widths) == _WIDEST_CELL:
+        while sum(widths) > _LINE_CHARACTERS:
+            widths[widths.index(max(widths))] -= 1
         shares = (rf"\dimexpr{width / sum(widths):.3f}\linewidth-2\tabcolsep\relax" for width in widths)
         columns = "".join(rf">{{\raggedright\arraybackslash}}p{{{share}}}" for share in shares)
         body = frame.to_latex(index=False, longtable=True, column_format=columns, caption=caption, label=label)

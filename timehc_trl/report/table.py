@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from timehc_trl.store.terminal import one_line, printable  # noqa: F401
-
 
 @dataclass(frozen=True)
 class Number:

@@ -57,7 +57,7 @@ PANELS = (
         "length",
         "Reply length",
         "The mean, in tokens.",
-        {"completions/mean_length": "all", "modes/*/mean_length": ""},
+        {"modes/*/mean_length": "", "completions/mean_length": "all"},
     ),
     Panel("kl", "KL", "How far the model has moved from its reference, per token.", {"kl": ""}),
     Panel(
@@ -104,7 +104,7 @@ def _draw(panel: Panel, runs: Sequence[TrainingRun]) -> Plot | None:
     lines = {run: dict(_lines(panel, run, alone=len(runs) == 1)) for run in runs}
     if not (labels := list(dict.fromkeys(label for own in lines.values() for label in own.values()))):
         return None
-    figure = Figure((3.7, 2.5), layout="constrained")
+    figure = Figure((3.3, 2.3), layout="constrained")
     axes = figure.subplots()
     # Alone, a run's lines differ in colour. Overlaid, the colour is the run's and the lines differ in their dashes.
     looks = [(GREY, dashes) for dashes in _DASHES] if len(runs) > 1 else [(colour, "-") for colour in COLOURS]
@@ -124,8 +124,11 @@ def _draw(panel: Panel, runs: Sequence[TrainingRun]) -> Plot | None:
     if len(labels) > 1:
         handles = [Line2D([], [], color=colour, linestyle=dashes) for colour, dashes in look_of.values()]
         names = [short_label(label) for label in labels]
-        columns = max(1, 48 // (6 + max(map(len, names))))
-        figure.legend(handles, names, loc="outside upper left", ncols=columns, frameon=False, columnspacing=1)
+        columns = max(1, 48 // (5 + max(map(len, names))))
+        spacing: dict[str, Any] = {"columnspacing": 0.8, "handlelength": 1.5, "handletextpad": 0.4}
+        figure.legend(handles, names, loc="outside upper left", ncols=columns, frameon=False, **spacing)
+    if panel.key == "accuracy" and "twins" not in labels:
+        return Plot(panel.key, "Accuracy", "The share of the sampled replies that are right.", figure)
     return Plot(panel.key, panel.title, panel.caption, figure)
 
 

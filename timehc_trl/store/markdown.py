@@ -1,10 +1,6 @@
 """Markdown in which a user's text stays text."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-import yaml
 
 from timehc_trl.store.terminal import one_line
 
@@ -20,14 +16,3 @@ def text(value: object) -> str:
 def code_block(code: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
     return f"{fence}{language}\n{code}\n{fence}"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Cells are Markdown already."""
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
-
-
-def card(metadata: Mapping[str, Any], blocks: Iterable[str]) -> str:
-    """A README with the Hub's YAML header. Empty values and blocks are left out."""
-    header = yaml.safe_dump({key: value for key, value in metadata.items() if value}, sort_keys=False)
-    return f"---\n{header}---\n\n" + "\n\n".join(filter(None, blocks)) + "\n"

@@ -59,6 +59,7 @@ class SampledGroup:
     replies: list[SampledReply]
     reasoning: str = ""
     """The reasoning that came with the example, such as the tracker's."""
+    surface_reasoning: str = ""
     twin_story: str = ""
     twin_replies: list[SampledReply] = field(default_factory=list)
 
@@ -95,6 +96,7 @@ def sampled_group(
         label=_kept(example.answer) if isinstance(example.answer, str) else [*map(_kept, example.answer)],
         replies=list(_sampled_replies(replies, rewards or {}, advantages)),
         reasoning=_kept(example.reasoning),
+        surface_reasoning=_kept(example.surface_reasoning),
         twin_story=_kept("\n".join(twin.story)) if twin else "",
         twin_replies=list(_sampled_replies(twin_replies, {}, ())),
     )
