@@ -142,14 +142,17 @@ def test_mixed_precision_casts_a_weight_once_and_leaves_the_fp32_weights(tiny_mo
 
 @pytest.mark.parametrize("adapter", [None, LoraConfig(target_modules="all-linear", init_lora_weights=False)])
 def test_a_wide_model_gives_the_stock_logits_from_its_packed_weights(tmp_path, adapter):
-    model = AutoModelForCausalLM.from_pretrained(save_tiny_model(tmp_path, hidden_size=512, num_attention_heads=8))
+    model = AutoModelForCausalLM.from_pretrained(
+        save_tiny_model(tmp_path, hidden_size=512, num_attention_heads=8, num_hidden_layers=1)
+    )
     if packed_copy(model) is model:
         pytest.skip("this CPU has no kernel to pack for")
     tuned = get_peft_model(model, adapter) if adapter else model
-    settings = {"max_new_tokens": 24, "do_sample": True, "pad_token_id": 0, "suppress_tokens": [*ENDS, 0, 2]}
+    settings = {"max_new_tokens": 36, "do_sample": True, "pad_token_id": 0, "suppress_tokens": [*ENDS, 0, 2]}
     stock_replies, stock_logits = stock(model, PROMPTS, top_k=0, **settings)
-    with torch.profiler.profile() as profile:
-        replies, logits = ours(tuned, PROMPTS, **settings)
-    assert any(event.name == "mkldnn::_linear_pointwise" for event in profile.events())
+    unpacked_passes = []
+    model.lm_head.register_forward_hook(lambda *_: unpacked_passes.append(1))
+    replies, logits = ours(tuned, PROMPTS, **settings)
+    assert len(unpacked_passes) < 36
     assert replies == stock_replies
     torch.testing.assert_close(logits, stock_logits, atol=1e-4, rtol=1e-4)

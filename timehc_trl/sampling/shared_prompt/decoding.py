@@ -33,8 +33,8 @@ GENERATION_KWARGS = frozenset(
     | {"stop_strings"}
 )
 _PLAIN_SEARCH = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "use_cache": True, "top_k": None}
-_STEPS_BEFORE_PACKING = 16
-"""Packing the weights costs as much as a few steps, which short replies would not earn back."""
+_STEPS_BEFORE_PACKING = 32
+"""Packing the weights costs about what it saves in this many steps, so short replies go without."""
 
 LogitsProcessor = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
