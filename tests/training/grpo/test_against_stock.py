@@ -28,6 +28,7 @@ SETTINGS = [
     | {"vespo_lambda_neg": 1.0, "reward_weights": [0.5, 1.0, 3.0], "scale_rewards": "batch"},
     {"sync_ref_model": True, "ref_model_sync_steps": 1, "ref_model_mixup_alpha": 0.5, "share_prompt": False}
     | {"multi_objective_aggregation": "normalize_then_sum", "cache_implementation": "dynamic"},
+    {"num_iterations": 2, "loss_type": "cispo", "epsilon_high": 1.0},
     {"experts": True, "router_aux_loss_coef": 0.5},
 ]
 

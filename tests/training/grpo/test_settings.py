@@ -11,7 +11,17 @@ from trl import GRPOConfig
 
 from tests.tiny import save_tiny_model
 from tests.training.grpo.test_against_stock import SETTINGS as AS_IN_STOCK
-from tests.training.scripting import RIGHT, WRONG, Script, config, steps_seen, story, varied_reward
+from tests.training.scripting import (
+    RIGHT,
+    WRONG,
+    Gradients,
+    Script,
+    config,
+    relative_error,
+    steps_seen,
+    story,
+    varied_reward,
+)
 from timehc_trl import InputError, TimeHCTrainer
 from timehc_trl.store.recipes import RECIPES, read_recipe
 from timehc_trl.task.modes import DELIBERATE
@@ -127,6 +137,17 @@ def test_dropout_leaves_the_first_kl_at_zero(tmp_path, model_type, model_config,
     trainer.train()
     assert trainer.state.log_history[0]["kl"] == pytest.approx(0, abs=1e-6)
     assert model_config.items() <= trainer.model.config.to_dict().items()
+
+
+def test_a_loss_that_is_said_to_train_as_another_does(tiny_model, tmp_path):
+    def gradient(loss_type):
+        recorder, args = Gradients(), config(tmp_path / loss_type, prompts_per_step=1, loss_type=loss_type)
+        TimeHCTrainer(tiny_model, varied_reward, args, [story("Ann")], callbacks=[recorder]).train()
+        return recorder.steps[0]
+
+    for loss_type, other in (("cispo", "dapo"), ("sapo", "grpo")):
+        assert f"trains as {other} does" in idle_settings(config(tmp_path, loss_type=loss_type))[0]
+        assert relative_error(gradient(loss_type), gradient(other)) < 1e-5
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from transformers import EarlyStoppingCallback
 
 from tests.sampling.lively import save_lively_model
 from tests.training.scripting import RIGHT, WRONG, Script, config, group, story
@@ -36,6 +37,17 @@ def test_the_best_checkpoint_can_be_chosen_by_reward(tiny_model, tmp_path):
         tiny_model, tmp_path, lambda prompts, **_: [1] * len(prompts), save_strategy="steps", save_steps=1, **settings
     )
     assert trainer.state.best_metric == log["eval_reward"] == pytest.approx((3 - 0.5 + 3) / 3 + 10)
+
+
+def test_early_stopping_follows_the_validation_accuracy(tiny_model, tmp_path):
+    script = Script([(story("Ann"), group(4), group(4)), (HELD_OUT[0], [RIGHT], None)])
+    args = config(tmp_path, prompts_per_step=1, eval_steps=1, max_steps=9, load_best_model_at_end=True)
+    trainer = TimeHCTrainer(
+        tiny_model, None, args, script.examples[:1], HELD_OUT[:1], callbacks=[EarlyStoppingCallback(2)]
+    )
+    with script.playing():
+        trainer.train()
+    assert (trainer.state.global_step, trainer.state.best_global_step) == (3, 1)
 
 
 def test_a_users_reward_sees_no_validation_reply_otherwise(tiny_model, tmp_path):
