@@ -10,15 +10,17 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import torch
 import transformers
 import trl
 
 import timehc_trl
 
 PACKAGE = Path(timehc_trl.__file__).parent
-ADAPTER = "training/trl_adapter/"
+# `sampling` lies below `training`, and so cannot import its adapter.
+ADAPTER = ("training/trl_adapter/", "sampling/shared_prompt/transformers_adapter.py")
 LIBRARIES = ("trl", "transformers")
-OF_THE_STANDARD_LIBRARY = {*dir(ArgumentParser()), *dir(namedtuple("Any", ()))}
+OF_OTHER_LIBRARIES = {*dir(torch.nn.Module()), *dir(ArgumentParser()), *dir(namedtuple("Any", ()))}
 
 
 def is_private(name):
@@ -91,7 +93,7 @@ def names_on_other_objects(node):
 @cache
 def private_names():
     """Each name, with the files that use it. A member of ours that takes a base's name by accident counts too."""
-    uses, ours = defaultdict(set), set(OF_THE_STANDARD_LIBRARY)
+    uses, ours = defaultdict(set), set(OF_OTHER_LIBRARIES)
     ours |= {getattr(node, "name", None) for tree in modules().values() for node in tree.body}
     for path, definition, own_class in classes():
         inherited = set().union(*map(members, library_bases(own_class)))

@@ -68,7 +68,7 @@ def test_hc_takes_the_gradients_of_a_stock_trainer_and_logs_its_figures(models, 
     assert max(map(relative_error, gradients, stock_gradients)) < 1e-3
     for ours, theirs in zip(logs, stock_logs, strict=True):
         # The loss averages these over micro-batches, which hold other rows here.
-        by_micro_batch = ("kl", "entropy", "clip_ratio", "vespo", "step_time")
+        by_micro_batch = ("kl", "entropy", "clip_ratio", "cispo", "vespo", "step_time")
         same = {name: value for name, value in theirs.items() if not name.startswith(by_micro_batch)}
         assert {name: ours[name] for name in same} == pytest.approx(same, rel=1e-3, abs=1e-5)
         assert ours.keys() >= theirs.keys()
