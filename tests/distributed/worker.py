@@ -176,7 +176,7 @@ def grpo(model, folder, *flags):
 
 
 def sft(model, folder):
-    return run_command("sft", model, folder)
+    return run_command("sft", model, folder, "--eval_strategy", "steps", "--eval_steps", "1", "--batch_by_story")
 
 
 def grpo_bf16(model, folder):

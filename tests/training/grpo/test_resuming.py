@@ -1,6 +1,7 @@
 """A resumed run ends on the weights of an unbroken one, or is refused."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch.nn.utils import parameters_to_vector
 from tests.training.scripting import config, story, varied_reward
 from timehc_trl import InputError, TimeHCTrainer
 from timehc_trl.training.config import refuse_removed_settings
+from timehc_trl.training.grpo.batches import MicroBatches
 
 EXAMPLES = [story(name) for name in ("Ann", "Bo", "Cy")]
 REUSED = {"num_iterations": 3}
@@ -49,6 +51,15 @@ def test_without_those_replies_or_in_other_micro_batches_a_resume_is_refused(tin
     (tmp_path / "checkpoint-2/timehc_rollouts_0.safetensors").unlink()
     with pytest.raises(InputError, match="still being reused"):
         train(tiny_model, tmp_path, True, **REUSED)
+
+
+def test_stored_replies_are_handed_out_for_the_uses_that_they_have_left(tmp_path):
+    args = config(tmp_path, prompts_per_step=1, num_generations=4, per_device_train_batch_size=2, **REUSED)
+    micro_batches = MicroBatches(args, keeps_groups_together=True)
+    micro_batches.restart(Path(__file__).parents[2] / "stored/rollouts_v1", global_step=2, examples=3)
+    advantages = torch.cat([micro_batches.take()["advantages"] for _ in range(2)])
+    assert micro_batches.is_used_up
+    assert (advantages.mean().item(), advantages.std().item()) == pytest.approx((0, 1), abs=1e-3)
 
 
 def test_a_run_whose_reference_has_moved_is_not_resumed(tiny_model, tmp_path):
