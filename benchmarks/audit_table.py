@@ -17,6 +17,8 @@ from timehc_trl.data.benchmarks.reading import BENCHMARKS, read_benchmark
 from timehc_trl.data.sources import display_name
 from timehc_trl.data.stories import generate_examples
 
+_READERS = "Options | + question | + story"
+
 
 def data_sets(data_dir):
     for name in BENCHMARKS:
@@ -60,7 +62,7 @@ def main():
     if flags.many_sources:
         time_many_sources()
         return
-    print("| Data | n | Chance | Best rule | Options | + question | + story | Twins | Blind at most | CPU s |")
+    print(f"| Data | Questions | Chance | Best fixed rule | {_READERS} | With a twin | Blind at most | CPU s |")
     print("|---|--:|--:|---|--:|--:|--:|--:|--:|--:|")
     for title, examples in data_sets(flags.data_dir):
         start = time.process_time()
