@@ -10,12 +10,10 @@ from transformers import BitsAndBytesConfig, PreTrainedModel
 
 from timehc_trl.check.machine import Machine, MachineFlags
 from timehc_trl.check.memory import ENGINES, GB, Workload, device_bytes, disk_bytes, host_bytes, vllm_bytes
-from timehc_trl.check.sizing import Settings, Sizer, quantized_bytes, total_steps
+from timehc_trl.check.sizing import Settings, Sizer, quantized_bytes
 from timehc_trl.ranges import one_of
 from timehc_trl.training.plan import Plan
 from timehc_trl.training.run_config import launched_engine
-
-__all__ = ["MachineFlags", "Need", "Verdict", "judge_fit", "total_steps"]
 
 # The estimate has been a fifth below a measured peak.
 _TIGHT = 0.8
