@@ -61,8 +61,10 @@ def _with_linear_layers(module: Any, convert: Callable[[torch.nn.Linear], torch.
     clone = copy(module)
     # TRL and accelerate wrap `forward` around the original.
     vars(clone).pop("forward", None)
-    children = module._modules.items()
-    clone._modules = {name: None if child is None else _with_linear_layers(child, convert) for name, child in children}
+    # A shallow copy would share the table of children with the original.
+    vars(clone).update({name: copy(table) for name, table in vars(module).items() if isinstance(table, dict)})
+    for name, child in module.named_children():
+        clone.add_module(name, _with_linear_layers(child, convert))
     return clone
 
 

@@ -19,6 +19,7 @@ from timehc_trl.sampling.precision import cpu_dtype
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
 from timehc_trl.sampling.shared_prompt.attention import rope_depends_on_length, why_unsupported
 from timehc_trl.sampling.shared_prompt.decoding import generate
+from timehc_trl.sampling.shared_prompt.transformers_adapter import is_stateful
 
 # Padding costs as much as text, so a batch ends where the prompts get this much shorter than its first.
 _SHORTEST_IN_BATCH = 0.6
@@ -111,7 +112,7 @@ class TransformersSampler:
 
     def _by_length(self, rows: list[_Row]) -> list[list[_Row]]:
         # Padding would enter a recurrent state, or move the length at which the positions' encoding changes.
-        unpadded = self._model._is_stateful or rope_depends_on_length(self._model.config.get_text_config())
+        unpadded = is_stateful(self._model) or rope_depends_on_length(self._model.config.get_text_config())
         shortest = 1 if unpadded else _SHORTEST_IN_BATCH
         batches: list[list[_Row]] = []
         for row in sorted(rows, key=lambda row: -len(row.prompt.ids)):

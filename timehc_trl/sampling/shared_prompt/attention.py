@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
+from timehc_trl.sampling.shared_prompt.transformers_adapter import attention_of
+
 ATTENTION = "timehc_sdpa"
 """SDPA, unless a pass names a layout."""
 # In these, tokens meet in attention alone. Each is in the equivalence tests; no other is trusted.
@@ -36,7 +38,7 @@ def enable_shared_prompts(model: PreTrainedModel) -> None:
 @contextmanager
 def layout_attention(model: PreTrainedModel) -> Iterator[None]:
     """Within this, passes without gradients may name a layout."""
-    previous = _attention_of(model)
+    previous = attention_of(model)
     if previous != ATTENTION:
         model.set_attn_implementation(ATTENTION)
     try:
@@ -54,8 +56,8 @@ def why_unsupported(model: Any) -> str | None:
         return "the model has sliding-window or recurrent layers"
     if config.model_type not in MODEL_TYPES or not type(model.base_model).__module__.startswith("transformers.models."):
         return f"it is tested only on transformers' own {', '.join(MODEL_TYPES)} models"
-    if _attention_of(model) not in ("sdpa", ATTENTION):
-        return f"attn_implementation is {_attention_of(model)}, not sdpa"
+    if attention_of(model) not in ("sdpa", ATTENTION):
+        return f"attn_implementation is {attention_of(model)}, not sdpa"
     if config.attention_dropout:
         return "the model has attention dropout"
     if rope_depends_on_length(config):
@@ -80,11 +82,6 @@ def packed_inputs(tokens: torch.Tensor, positions: torch.Tensor, layout: Layout)
         "use_cache": False,
         "timehc_layout": layout,
     }
-
-
-def _attention_of(model: PreTrainedModel) -> str:
-    """transformers has a public setter for this, and no getter."""
-    return model.config._attn_implementation
 
 
 def _keep_scored_places(_backbone: torch.nn.Module, _args: Any, kwargs: dict[str, Any], output: Any) -> None:
