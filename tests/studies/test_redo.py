@@ -9,6 +9,8 @@ import pytest
 from tests.studies.small_study import edit, read, run_study
 from tests.tiny import save_tiny_model
 from timehc_trl.store.provenance import model_fingerprint
+from timehc_trl.store.recipes import read_settings
+from timehc_trl.studies.plan import plan_study
 
 pytestmark = pytest.mark.usefixtures("finished_study")
 STORED = Path(__file__).parents[1] / "stored"
@@ -134,9 +136,6 @@ def test_a_new_judge_scores_the_stored_replies_again_and_trains_nothing(capsys):
 
 def as_version_1():
     """The finished study's record, as the flags that format 1 kept."""
-    from timehc_trl.store.recipes import read_settings
-    from timehc_trl.studies.plan import plan_study
-
     stages = {
         stage.output.relative_to("out").as_posix(): {
             "flags": {"command": stage.command}
@@ -164,6 +163,13 @@ def test_a_change_since_a_study_of_format_1_is_noticed(file, old, new, first_red
     as_version_1()
     edit(file, old, new)
     assert set(run_study()) == with_dependents(first_redone) | {OWN, WARM_SCORE}
+
+
+def test_a_study_of_format_1_does_not_keep_the_score_of_a_deleted_model():
+    as_version_1()
+    shutil.rmtree(f"out/{RL}")
+    run_study()
+    assert Path("out/replaced/1", RL_SCORE).is_dir()
 
 
 def test_an_old_score_of_other_weights_is_not_kept():
@@ -207,3 +213,29 @@ def test_another_seed_of_one_model_runs_alone():
     assert run_study("--only", "rl", "--seeds", "5") == ["models/rl-seed5", "evals/rl-seed5-greedy"]
     assert read("out/models/rl-seed5/timehc_run.json")["started_from"].endswith(WARM)
     assert run_study("--set", "models.rl.seeds=[1, 5]") == []
+
+
+def test_new_filters_keep_the_teachers_replies_and_a_new_teacher_sets_them_aside():
+    traces = "  traces: {<<: *scored, command: traces, model_name_or_path: $given, dataset_name: $train}\n"
+    edit("study.yaml", "models:\n  given", f"{traces}models:\n  given")
+    assert run_study("--only", "traces") == ["data/traces.jsonl"]
+    replies = Path("out/data/traces.replies.jsonl").read_bytes()
+
+    assert run_study("--only", "traces", "--set", "data.traces.min_reasoning_words=1") == ["data/traces.jsonl"]
+    assert not Path("out/replaced").exists()
+
+    assert run_study("--only", "traces", "--set", "data.traces.seed=7") == ["data/traces.jsonl"]
+    assert Path("out/replaced/1/data/traces.replies.jsonl").read_bytes() == replies
+    assert Path("out/data/traces.replies.jsonl").read_bytes() != replies
+
+
+def test_an_adapter_is_merged_and_scored():
+    models = (
+        "  lora: {command: train sft, config: warm.yaml, use_peft: true,"
+        " model_name_or_path: $warm, dataset_name: $train}\n"
+        "  merged: {command: merge, model_name_or_path: $lora}\n"
+    )
+    edit("study.yaml", "evaluations:", f"{models}evaluations:")
+    edit("study.yaml", "[warm, rl]", "[merged]")
+    assert run_study() == ["models/lora-seed1", "models/merged-seed1", "evals/merged-seed1-greedy"]
+    assert run_study() == []

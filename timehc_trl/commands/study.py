@@ -42,7 +42,7 @@ def run(flags: Flags) -> None:
     if flags.jobs > 1:
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (psutil.cpu_count(logical=False) or 1) // flags.jobs)))
     # torch's threads do not survive a fork, and they may have been started if a program that uses torch called this.
-    is_fresh = "torch" not in sys.modules
+    may_fork = sys.platform == "linux" and "torch" not in sys.modules
 
     from timehc_trl.commands import study_stages
     from timehc_trl.studies import processes
@@ -52,8 +52,10 @@ def run(flags: Flags) -> None:
     from timehc_trl.studies.runner import Study, dry_run, run_study
     from timehc_trl.studies.stage import Commands
 
-    forks_stages = is_fresh and study_stages.can_fork_stages()
-    isolated = processes.in_forked_process if is_fresh else call
+    isolated = processes.in_forked_process if may_fork else call
+    # Importing TRL may open a GPU, and a forked process cannot use one that its parent has opened.
+    if forks_stages := may_fork and not isolated(study_stages.has_accelerator):
+        study_stages.import_libraries()
     commands = Commands(isolated(study_stages.flag_table), study_stages.check_stage)
     settings = with_overrides(settings, flags.set, commands.flags)
     if not (output_dir := flags.output_dir or settings.get("output_dir")):

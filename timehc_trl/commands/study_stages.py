@@ -1,6 +1,5 @@
 """The commands that a study can run: their flags, their checks, and running one in this process."""
 
-import sys
 from collections.abc import Collection, Iterator
 from dataclasses import MISSING, fields, replace
 from functools import cache
@@ -73,16 +72,15 @@ def _as_one_process(stage: Stage, processes: int) -> Stage:
     return replace(stage, flags=stage.flags | split)
 
 
-def can_fork_stages() -> bool:
-    """Import what stages need, so that each can start as a copy of this process, unless a GPU rules that out."""
+def has_accelerator() -> bool:
     import torch
 
-    # Counting devices does not open them. Importing TRL may, and a copy cannot use a device that its parent opened.
-    if sys.platform != "linux" or torch.accelerator.device_count():
-        return False
-    from timehc_trl.commands import train_runs  # noqa: F401
+    return torch.accelerator.is_available()
 
-    return True
+
+def import_libraries() -> None:
+    """So that each stage that is forked from this process need not."""
+    from timehc_trl.commands import train_runs  # noqa: F401
 
 
 def run_stage(arguments: list[str]) -> None:

@@ -1,7 +1,7 @@
 """JSON records with a format version: how a thing was made, kept beside the thing."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from timehc_trl.errors import InputError
 from timehc_trl.store.writing import whole_file
 
 RecordT = TypeVar("RecordT")
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def load_record(file: Path, schema: type[RecordT], newest_version: int | None = None) -> RecordT:

@@ -30,8 +30,8 @@ def whole_file(file: Path) -> Iterator[TextIO]:
 
 def refuse_replacing(outputs: Iterable[str | Path], inputs: Iterable[str | Path | None]) -> None:
     """No output may be an input or a folder that holds one, however the two are spelled."""
-    present = [path for each in inputs if each and os.path.exists(path := Path(each).expanduser())]  # noqa: PTH110
-    for output in filter(os.path.exists, (Path(each).expanduser() for each in outputs)):
+    present = [path for name in inputs if name and os.path.exists(path := Path(name).expanduser())]  # noqa: PTH110
+    for output in filter(os.path.exists, (Path(name).expanduser() for name in outputs)):
         for path in present:
             if any(map(output.samefile, (path, *path.resolve().parents))):
                 raise InputError(f"writing {output} would destroy the input {path}; write somewhere else")

@@ -1,5 +1,6 @@
 """What a study will do, and what is wrong with it, found before anything runs: a late stage may be days away."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -133,7 +134,8 @@ def _references(stage: Stage, planned: Sequence[Stage]) -> Iterator[tuple[str, S
         for value in as_list(values):
             for source in planned:
                 if source.output != stage.output and is_inside(value, [source.output]):
-                    yield name, source, str(value).removeprefix(str(source.output)).lstrip("/")
+                    inside = os.path.relpath(value, source.output)
+                    yield name, source, "" if inside == "." else inside
 
 
 def _check_checkpoint(source: Stage, inside: str, settings: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ class _Target:
     """What `$name` stands for."""
 
     for_every_seed: str | None = None
-    by_seed: dict[int, str] = field(default_factory=dict)
+    by_seed: dict[int | None, str] = field(default_factory=dict)
 
 
 class _Planner:
@@ -126,7 +126,9 @@ class _Planner:
         in_file = list(paths) if entry.command == "eval" else entry.seeds or self._entries.seeds
         self._targets[entry.name] = _Target(paths[in_file[0]] if len(in_file) == 1 else None, paths)
 
-    def _sweep_stages(self, entry: Entry, arms: Mapping[str, dict[str, Any]], seeds: Sequence[Any]) -> Any:
+    def _sweep_stages(
+        self, entry: Entry, arms: Mapping[str, dict[str, Any]], seeds: Sequence[Any]
+    ) -> Generator[Stage, None, Sweep]:
         """Yields the stages that train and score the arms, and returns their `Sweep`."""
         evaluation, folder = self._choosing_evaluation(entry), self._folder / SWEEPS_FOLDER / entry.name
         scores: dict[str, list[Path]] = {}
@@ -225,7 +227,7 @@ class _Planner:
         name, inside = reference[1], reference[2] or ""
         refuse_unknown([name], self._targets, f"{owner}: nothing earlier is called ")
         target = self._targets[name]
-        if (path := target.by_seed.get(seed, target.for_every_seed)) is None:  # type: ignore[arg-type]
+        if (path := target.by_seed.get(seed, target.for_every_seed)) is None:
             raise InputError(f"{owner} needs ${name} with the seed {seed}, and {name} has {list(target.by_seed)}")
         return os.path.normpath(path + inside) if inside else path
 

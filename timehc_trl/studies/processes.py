@@ -106,7 +106,7 @@ def noting_signals() -> Iterator[list[int]]:
 def in_forked_process(function: Callable[..., ResultT], *arguments: Any) -> ResultT:
     """What the function imports or sets up, such as a GPU's context, does not stay in the study's own process."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    pid = _fork(partial(_send_outcome, sender, partial(function, *arguments)))
+    pid = _fork(partial(_send_outcome, receiver, sender, partial(function, *arguments)))
     sender.close()
     try:
         with receiver:
@@ -120,7 +120,8 @@ def in_forked_process(function: Callable[..., ResultT], *arguments: Any) -> Resu
     return result
 
 
-def _send_outcome(sender: Connection, function: Callable[[], Any]) -> None:
+def _send_outcome(receiver: Connection, sender: Connection, function: Callable[[], Any]) -> None:
+    receiver.close()
     try:
         sender.send((function(), None))
     except (InputError, OSError) as error:

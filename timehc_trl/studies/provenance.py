@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from timehc_trl.data.loading import has_split, load_examples, parse_columns, source_files
+from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import Checkpoint
 from timehc_trl.store.code_fingerprint import code_fingerprint
 from timehc_trl.store.provenance import (
@@ -107,26 +108,35 @@ class Witness:
             contents = [self.isolated(_plug_in, name, item) if _is_import(item) else item for item in as_list(value)]
         elif name in _DATA_FLAGS or name in _MODEL_FLAGS or flag.kind is Path:
             contents = [self._input(stage, name, os.path.expanduser(str(item)), settings) for item in as_list(value)]  # noqa: PTH111
+        elif name == "model_init_kwargs" and isinstance(value, dict):
+            return {option: setting for option, setting in value.items() if option != "token"}
         else:
             return value
         return contents[0] if len(contents) == 1 else contents
 
     def _input(self, stage: Stage, name: str, source: str, settings: Mapping[str, Any]) -> str:
-        exists = os.path.exists(source)  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        if not exists and is_inside(source, [self.folder]):
-            return MISSING
-        if name in _DATA_FLAGS:
-            if source == "quickstart" and not exists:
-                return source
-            return f"data {_data_fingerprint(source, _splits(stage, name, settings), settings.get('columns'))}"
-        if name in _MODEL_FLAGS:
-            is_own = name == "model_name_or_path"
-            if is_own and not exists and (settings.get("base_url") or settings.get("backend") == "openai"):
-                return source
-            return f"model {_model_fingerprint(source, settings.get('model_revision') if is_own else None)}"
-        if not exists:
-            return source
-        return folder_fingerprint(Path(source)) if Path(source).is_dir() else file_fingerprint(Path(source))
+        try:
+            return _input_fingerprint(stage, name, source, settings)
+        except InputError:
+            # An earlier stage's output may be deleted or half written. That stage is then run first.
+            if is_inside(source, [self.folder]):
+                return MISSING
+            raise
+
+
+def _input_fingerprint(stage: Stage, name: str, source: str, settings: Mapping[str, Any]) -> str:
+    """Or the name, where nothing more can be known."""
+    exists = os.path.exists(source)  # noqa: PTH110 (Path.exists raises on a name that is too long)
+    if name in _DATA_FLAGS and (exists or source != "quickstart"):
+        return f"data {_data_fingerprint(source, _splits(stage, name, settings), settings.get('columns'))}"
+    is_served = settings.get("base_url") or settings.get("backend") == "openai"
+    if name == "model_name_or_path" and (exists or not is_served):
+        return f"model {_model_fingerprint(source, settings.get('model_revision'))}"
+    if not exists:
+        return source
+    if name == "student_name_or_path":
+        return f"tokenizer {folder_fingerprint(Path(source), ['tokenizer*', 'chat_template.*'])}"
+    return folder_fingerprint(Path(source)) if Path(source).is_dir() else file_fingerprint(Path(source))
 
 
 def _splits(stage: Stage, name: str, settings: Mapping[str, Any]) -> list[str]:

@@ -90,7 +90,7 @@ class _Runner:
         self._done: set[Path] = set()
         self._running: dict[int, Stage] = {}
         self._announced: set[str] = set()
-        self._has_new_data = False
+        self._new_data: set[Path] = set()
         self._outcome = Outcome()
 
     def run(self) -> Outcome:
@@ -100,7 +100,7 @@ class _Runner:
                     if received and self._outcome.signal is None:
                         self._outcome.signal = received[0]
                         self._processes.stop()
-                        _say("Stopping. A trainer saves a checkpoint first.")
+                        _say("Waiting for the running stages to stop.")
                     if not received and (stage := self._next()):
                         self._begin(stage)
                     else:
@@ -119,7 +119,7 @@ class _Runner:
     def _begin(self, stage: Stage) -> None:
         name = self._progress.name(stage)
         try:
-            if self._has_new_data and stage.command not in ("data prepare", "data generate"):
+            if self._new_data and stage.command not in ("data prepare", "data generate"):
                 self._check_with_the_data()
         except InputError as error:
             self._outcome.failures.append(str(error))
@@ -139,11 +139,12 @@ class _Runner:
 
     def _check_with_the_data(self) -> None:
         """Some checks need the data's content. They are made as soon as it is there, not on the day that it is used."""
-        self._has_new_data = False
+        new_data, self._new_data = self._new_data, set()
         unwritten = [*self._running.values(), *self._waiting]
         ready = [stage for stage in self._waiting if self._needs[stage.output] <= self._done]
         # The first of them is about to start, and makes its own checks.
-        forecasts = forecast(ready[1:], self._progress, self._study.witness)
+        readers = [stage for stage in ready[1:] if self._needs[stage.output] & new_data]
+        forecasts = forecast(readers, self._progress, self._study.witness)
         if not all(expected.is_settled for expected in forecasts):
             self._study.check(forecasts, unwritten)
 
@@ -198,7 +199,8 @@ class _Runner:
             self._progress.note_end(stage, status == 0, cpu_seconds, wall_seconds)
             if status == 0:
                 self._done.add(stage.output)
-                self._has_new_data |= stage.command in DATA_COMMANDS
+                if stage.command in DATA_COMMANDS:
+                    self._new_data.add(stage.output)
             else:
                 where = f" (see {log})" if (log := self._log(stage)) else ""
                 self._outcome.failures.append(f"{self._progress.name(stage)} ended with status {status}{where}")

@@ -1,6 +1,7 @@
 """A stage of a study, and what a study needs to know of the commands that stages run."""
 
 import json
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -94,4 +95,5 @@ def as_list(value: Any) -> list[Any]:
 
 def is_inside(value: Any, outputs: Iterable[Path]) -> bool:
     """Whether a flag's value is one of these paths, or lies in one."""
-    return any(f"{value}/".startswith(f"{output}/") for output in outputs)
+    path = os.path.normpath(str(value))
+    return any(f"{path}/".startswith(f"{os.path.normpath(output)}/") for output in outputs)
