@@ -105,3 +105,11 @@ def test_what_an_older_run_did_not_record_is_unknown():
         "unknown",
         f"{JUDGE_VERSION} (stored: unknown)",
     ]
+
+
+def test_of_two_folders_with_the_same_weights_a_control_takes_its_own(tmp_path):
+    for name, model, control in (("warmup", "w", None), ("plain", "m", None), ("shuffled", "m", "shuffled")):
+        save_run(tmp_path / name, scoring(5, 10), model_name_or_path=model, model_fingerprint="same", control=control)
+    assert [section.title for section in Report(tmp_path).tables["controls"].sections] == [
+        "Order gap: plain − shuffled"
+    ]

@@ -17,7 +17,7 @@ _UNKNOWN = "unknown"
 def run_table(runs: Sequence[Run]) -> Table:
     columns = ["n", "Seen", "Model", "Weights", "Prompt and decoding", "Judge", "Data"]
     note = (
-        "Seen counts the questions whose story the model was trained on. Weights is the start of their fingerprint."
+        "Seen counts the questions whose story the model was trained on. Weights is the end of their fingerprint."
         " Judge is the version of the rules that scored the replies."
     )
     return Table("runs", "Runs", "Run", columns, [Section("", [Row(run.name, _run_cells(run)) for run in runs])], note)
@@ -48,7 +48,8 @@ def _run_cells(run: Run) -> list[Cell]:
     model = settings.model_name_or_path
     if settings.served_as not in (None, model):
         model += f", served as {settings.served_as}"
-    weights = (settings.model_fingerprint or _UNKNOWN)[:8]
+    # An adapter's fingerprint starts with its base's.
+    weights = (settings.model_fingerprint or _UNKNOWN)[-8:]
     return [*counts, model, weights, ", ".join(filter(None, how)), judge, splits or settings.dataset_name or _UNKNOWN]
 
 

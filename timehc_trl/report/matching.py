@@ -70,7 +70,7 @@ def plain_runs_for(run: Run, runs: Sequence[Run]) -> list[Run]:
         return []
     compared = _CONTROL if run.control else _WAITING if run.settings.waits else _VOTING
     distances = {
-        other: len(compare(run.provenance, other.provenance, ignore=("examples", "examples_fingerprint")).changed)
+        other: _distance(run, other)
         for other in runs
         if other.settings
         and not other.control
@@ -79,6 +79,15 @@ def plain_runs_for(run: Run, runs: Sequence[Run]) -> list[Run]:
         and np.isin(run.scorer.items, other.scorer.items).all()
     }
     return [other for other, distance in distances.items() if distance == min(distances.values())]
+
+
+def _distance(first: Run, second: Run) -> int:
+    """Breaks a tie between runs that match equally, as two folders with the same weights do."""
+    records = [
+        run.provenance | {"model_name_or_path": run.settings and run.settings.model_name_or_path}
+        for run in (first, second)
+    ]
+    return len(compare(records[0], records[1], ignore=("examples", "examples_fingerprint")).changed)
 
 
 def in_each_mode(run: Run, runs: Sequence[Run]) -> dict[str | None, Run]:
