@@ -108,7 +108,7 @@ def _draw(panel: Panel, runs: Sequence[TrainingRun]) -> Plot | None:
     axes = figure.subplots()
     # Alone, a run's lines differ in colour. Overlaid, the colour is the run's and the lines differ in their dashes.
     looks = [(GREY, dashes) for dashes in _DASHES] if len(runs) > 1 else [(colour, "-") for colour in COLOURS]
-    look_of = dict(zip(labels, cycle(looks)))
+    look_of: dict[str, tuple[str, Any]] = dict(zip(labels, cycle(looks)))
     for index, run in enumerate(runs):
         for metric, label in lines[run].items():
             colour, dashes = look_of[label]
