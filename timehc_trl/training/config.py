@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
     TwinSetting = str | Twin
     RuleSetting = str | TemporalRule
+    DerivedCount = Any  # None only until `__post_init__`.
 else:
     TwinSetting = RuleSetting = str
+    DerivedCount = int | None
 
 PAPER_PROMPTS_PER_STEP = 8
 TEMPORAL_MODES = ("reward", "discount", "disagree")
@@ -83,10 +85,10 @@ class TimeHCConfig(RunConfig, GRPOConfig):
         default=True, metadata={"help": "Read each prompt once per group. The update is the same."}
     )
 
-    per_device_train_batch_size: int | None = field(
+    per_device_train_batch_size: DerivedCount = field(
         default=None, metadata={"help": "Replies in a forward pass on one device. By default one group, if it can."}
     )
-    gradient_accumulation_steps: int | None = field(default=None, metadata={"help": "Derived from prompts_per_step."})
+    gradient_accumulation_steps: DerivedCount = field(default=None, metadata={"help": "Derived from prompts_per_step."})
 
     # From the paper.
     learning_rate: float = _default("learning_rate", 3e-7)

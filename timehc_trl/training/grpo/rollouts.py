@@ -17,7 +17,7 @@ from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.grpo.engine import Engine, Generated, Stops
 
 _T = TypeVar("_T")
-_Rows = TypeVar("_Rows", list, torch.Tensor)  # type: ignore[type-arg]
+_Rows = TypeVar("_Rows", list, torch.Tensor)
 
 Groups = list[list[Judgement]]
 """By example and reply, from all processes."""

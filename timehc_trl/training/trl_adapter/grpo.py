@@ -30,6 +30,9 @@ class RewardOutputs:
 class GRPOAdapter(GRPOTrainer):
     """A subclass makes each micro-batch and may score its tokens its own way. The loss and the loop stay TRL's."""
 
+    _passes_of_loss: list[torch.Tensor]
+    """The log-probabilities of the pass that TRL's loss has just made, until `trl_loss` takes them."""
+
     def next_micro_batch(self, rows: list[Any]) -> Batch:
         """What the loss is computed on, given this process's rows from the data loader."""
         raise NotImplementedError
@@ -57,7 +60,7 @@ class GRPOAdapter(GRPOTrainer):
     def trl_loss(self, model: Any, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         """TRL's loss, and the log-probabilities of its pass, so that a further loss needs no second one."""
         loss = super().compute_loss(model, batch)
-        return loss, vars(self).pop("_log_probs_of_loss")
+        return loss, self._passes_of_loss.pop()
 
     def run_reward_funcs(
         self,
@@ -75,7 +78,7 @@ class GRPOAdapter(GRPOTrainer):
             name: [value for own, _ in logged for value in own.get(name, [None] * len(prompts))]
             for name in sorted({name for own, _ in logged for name in own})
         }
-        metrics = defaultdict(list)
+        metrics: dict[str, list[float]] = defaultdict(list)
         for _, own in logged:
             for name, figures in own.items():
                 metrics[name] += figures
@@ -114,5 +117,5 @@ class GRPOAdapter(GRPOTrainer):
             log_probs, entropies, aux_loss = super()._get_per_token_logps_and_entropies(
                 model, input_ids, attention_mask, logits_to_keep, **options
             )
-        self._log_probs_of_loss = log_probs
+        self._passes_of_loss = [log_probs]
         return log_probs, entropies, aux_loss
