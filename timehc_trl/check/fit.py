@@ -162,7 +162,7 @@ def _smaller_batches(run: Workload, sizer: Sizer) -> Iterator[_Change]:
         if sizer.replies_a_step:  # GRPO derives its accumulation.
             yield _Change(flags, {"batch": size})
         elif run.batch % size == 0:
-            accumulation = sizer.args.gradient_accumulation_steps * run.batch // size
+            accumulation = (sizer.args.gradient_accumulation_steps or 1) * run.batch // size
             yield _Change(f"{flags} --gradient_accumulation_steps {accumulation}", {"batch": size})
 
 
@@ -180,7 +180,8 @@ def _adapters(run: Workload, sizer: Sizer) -> Iterator[_Change]:
     args, machine = sizer.args, sizer.machine
     if any(getattr(args, name, None) for name in ("sync_ref_model", "muon_learning_rate", "freeze_embeddings")):
         return
-    flags, changes = [], {}
+    flags: list[str] = []
+    changes: dict[str, Any] = {}
     if not run.is_adapter:
         trained = _LORA_RANK * sum(sum(layer.weight.shape) for layer in sizer.linear_layers)
         flags.append("--use_peft --lora_target_modules all-linear")

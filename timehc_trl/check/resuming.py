@@ -72,7 +72,7 @@ class _Trial:
 
     def _trainer(self, folder: Path, keeper: TrainerCallback) -> Trainer:
         args, loading = self.args, self.args.model_init_kwargs or {}
-        settings = self._inherited(_INHERITED) | {
+        settings: dict[str, Any] = self._inherited(_INHERITED) | {
             "output_dir": str(folder),
             "system_prompt": "",
             "save_steps": _SAVED_STEP,
@@ -84,7 +84,7 @@ class _Trial:
             "model_init_kwargs": {name: loading[name] for name in ("dtype", "quantization_config") if name in loading},
         }
         adapter = LoraConfig(target_modules="all-linear") if self.with_adapter else None
-        options = {"peft_config": adapter, "callbacks": [keeper]}
+        options: dict[str, Any] = {"peft_config": adapter, "callbacks": [keeper]}
         if not isinstance(args, TimeHCConfig):
             sft_config = TimeHCSFTConfig(max_steps=2, **settings, **self._inherited(_INHERITED_BY_SFT))
             return TimeHCSFTTrainer(self.model, sft_config, train_dataset=short_stories(2 * args.world_size), **options)

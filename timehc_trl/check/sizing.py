@@ -67,7 +67,7 @@ class Sizer:
             on_gpu=on_gpu,
             engine=engine,
             processes=processes,
-            batch=args.per_device_train_batch_size,
+            batch=args.per_device_train_batch_size or 1,
             prompt_tokens=max(self.plan.train.lengths),
             checkpointing=args.gradient_checkpointing,
             saves=math.ceil(steps / (interval * steps if interval < 1 else interval)),

@@ -17,9 +17,9 @@ _TEMPLATES = Path(__file__).parent / "templates"
 def fill_template(name: str, metadata: CardData, **values: Any) -> RepoCard:
     """Every card ends with the citation. In a template, anything that a user wrote goes through `text` or `code`."""
     template = "\n".join((_TEMPLATES / file).read_text(encoding="utf-8") for file in (name, "citation.md"))
-    functions = {"text": text, "code": code_block, "table": markdown_table, "yaml_block": _yaml_block}
-    credits = {"hub_link": hub_link, "sources_table": sources_table, "terms": terms}
-    return RepoCard.from_template(metadata, template_str=template, **functions, **credits, **values)
+    values |= {"text": text, "code": code_block, "table": markdown_table, "yaml_block": _yaml_block}
+    values |= {"hub_link": hub_link, "sources_table": sources_table, "terms": terms}
+    return RepoCard.from_template(metadata, template_str=template, **values)
 
 
 def _yaml_block(settings: Mapping[str, Any]) -> str:

@@ -39,7 +39,8 @@ def read_splits(
     words = {stem: word for stem in stems if (word := _split_word(stem))}
     if not words:
         raise InputError(f"{path} holds neither a finished training run nor files named {', '.join(_SPLIT_WORDS)}")
-    uses, splits = Counter(words.values()), {}
+    uses = Counter(words.values())
+    splits: dict[str, LocalSplit] = {}
     for stem in sorted(words, key=lambda stem: _SPLIT_WORDS.index(words[stem])):
         name = words[stem] if uses[words[stem]] == 1 else "_".join(_words(stem))
         if name in splits:

@@ -25,7 +25,7 @@ _UNNAMED = "custom"
 
 
 def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    public = {}
+    public: dict[str, Any] = {}
     for name, value in settings.items():
         if name in _GROUPS and isinstance(value, Mapping):
             public[name] = public_settings(value)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import httpx, validate_repo_id
 
@@ -56,7 +56,7 @@ class Repository:
         with _explaining_failure(repo_id):
             if branch:
                 api.create_branch(repo_id, branch=branch, repo_type=repo_type, exist_ok=True)
-            info = api.repo_info(repo_id, repo_type=repo_type, revision=branch)
+            info = (api.model_info if repo_type == "model" else api.dataset_info)(repo_id, revision=branch)
         file_names = [file.rfilename for file in info.siblings or ()]
         return cls(api, repo_id, repo_type, branch, bool(info.private), str(info.sha), file_names)
 
@@ -70,7 +70,7 @@ class Repository:
         """Say what is sent, send it, and return the commit's address."""
         visibility = "private" if self.is_private else "PUBLIC"
         print(f"Sending to the {visibility} repository {self.repo_id}:\n{upload.describe()}", file=sys.stderr)
-        operations = [
+        operations: list[CommitOperation] = [
             *map(CommitOperationDelete, upload.removed),
             *(CommitOperationAdd(name, content) for name, content in upload.files.items()),
         ]
