@@ -107,6 +107,7 @@ def measure_ours(variant: str, lengths: list[int], examples: list[Example], flag
         longest = max(lengths, default=flags.max_completion_length)
         args = make_config(folder, longest, not lengths, flags, **VARIANTS[variant])
         trainer = TimeHCTrainer(flags.model_name_or_path, args=args, train_dataset=examples)
+        solved = {row.id for index, row in enumerate(examples) if index % flags.prompts_per_step < flags.solved}
         work = [Work() for _ in range(flags.steps)]
         generate, deal, judge, decode = (
             trainer.engine.generate,
@@ -125,7 +126,7 @@ def measure_ours(variant: str, lengths: list[int], examples: list[Example], flag
             deal(batch)
 
         def as_stand_in(example: Example, reply: Any, *options: Any) -> Any:
-            draw, is_solved = random.Random(reply.text), examples.index(example) % flags.prompts_per_step < flags.solved
+            draw, is_solved = random.Random(reply.text), example.id in solved
             text = f"<answer>{example.answer_text if is_solved or draw.random() < 0.5 else 'nowhere'}</answer>"
             text = text if is_solved or draw.random() < flags.format_rate else f"So {text}"
             return judge(example, replace(reply, text=text), *options)
