@@ -17,4 +17,8 @@ max_steps: 1500
 learning_rate: 2.0e-4
 warmup_steps: 30
 gradient_checkpointing: true
+eval_strategy: steps
+eval_steps: 100
 save_steps: 100
+per_device_eval_batch_size: 32
+load_best_model_at_end: true
