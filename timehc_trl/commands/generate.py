@@ -50,7 +50,8 @@ class Flags:
 
     def story_settings(self) -> StorySettings:
         given = {setting.name: getattr(self, setting.name) for setting in fields(StorySettings)}
-        return StorySettings(**given | {"event_kinds": " ".join(self.event_kinds).lower().split()})
+        given["event_kinds"] = " ".join(self.event_kinds).lower().split()
+        return StorySettings(**given)
 
 
 def main(argv: list[str]) -> None:

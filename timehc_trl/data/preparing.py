@@ -116,7 +116,7 @@ def _prepare_source(name: str, wanted: Preparation) -> tuple[dict[str, list[Exam
     test_only = name in _source_names(wanted.test_only) or (source.evaluation_only and not quota.validation)
     by_story = wanted.split.lower() == "stories"
     part = draw(release.rows, quota, seed=wanted.seed, by_story=by_story, full=wanted.full, test_only=test_only)
-    drawn = {"train": [], "validation": [], "test": [], "ood": []} | part.splits
+    drawn = {split: part.splits.get(split, []) for split in SPLITS}
     if source.evaluation_only:
         drawn["ood"], drawn["test"] = drawn["test"], []
     record = asdict(source) | {"files": release.hashes, "story_overlap": _overlap(part.splits), "dropped": part.dropped}

@@ -118,9 +118,10 @@ class RunConfig:
         self._settle_precision()
         self._settle_validation()
         # transformers wants a checkpoint at each validation to choose among. `KeepBest` saves one at each new best.
-        keeps_best, self.load_best_model_at_end = self.load_best_model_at_end, False
+        keeps_best = self.load_best_model_at_end
+        self.load_best_model_at_end: bool = False
         super().__post_init__()  # type: ignore[misc]
-        self.load_best_model_at_end: bool = keeps_best
+        self.load_best_model_at_end = keeps_best
         if self.accelerator_config.split_batches or self.accelerator_config.dispatch_batches:
             raise InputError("accelerator_config cannot split or dispatch batches: each process reads its own")
         if not self.dataloader_in_order:

@@ -26,7 +26,7 @@ def hold_out(examples: Sequence[Example], share: float, limit: int) -> tuple[lis
     for rows in groups:
         if len(held_out) + len(rows) <= wanted:
             held_out.update(rows)
-    held_out = held_out or set(min(groups, key=len))
+    held_out = held_out or set(sorted(groups, key=len)[0])
     train = [example for row, example in enumerate(examples) if row not in held_out]
     return train, [examples[row] for row in sorted(held_out)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 Aspect = Literal["container", "room", "topic"]
 NAME_KINDS = ("person", "room", "item", "container", "topic")
@@ -54,7 +54,6 @@ class Question:
 _KIND_OF_FIELD = {"listener": "person", "about": "person", "watcher": "person", "distracted": "person"} | {
     kind: kind for kind in NAME_KINDS[1:]
 }
-_Named = TypeVar("_Named", StoryEvent, Question)
 
 
 def names_in(events: list[StoryEvent]) -> dict[str, list[str]]:
@@ -68,14 +67,12 @@ def names_in(events: list[StoryEvent]) -> dict[str, list[str]]:
     return {kind: list(found) for kind, found in names.items()}
 
 
-def renamed(part: _Named, new_names: Mapping[str, str]) -> _Named:
+def renamed(event: StoryEvent, new_names: Mapping[str, str]) -> StoryEvent:
     def new(name: str) -> str:
         return new_names.get(name, name)
 
-    if isinstance(part, Question):
-        return replace(part, thing=new(part.thing), chain=tuple(map(new, part.chain)))
-    others = {field: new(getattr(part, field)) for field in _KIND_OF_FIELD}
-    return replace(part, people=tuple(map(new, part.people)), **others)
+    others = {field: new(getattr(event, field)) for field in _KIND_OF_FIELD}
+    return replace(event, people=tuple(map(new, event.people)), **others)
 
 
 def plot_of(events: list[StoryEvent]) -> tuple[StoryEvent, ...]:
