@@ -264,4 +264,4 @@ def test_bad_arguments_are_refused_at_the_call(arguments):
 
 def test_a_seed_keeps_its_stories():
     """People publish scores on a seed's test set, so a change here must be announced."""
-    assert [example.id for example in generate_examples(200, split="test")][-1] == "generated-e846e53b2d739c2d-1"
+    assert [example.id for example in generate_examples(200, split="test")][-1] == "generated-1ffb7f7792284d09-0"

@@ -27,7 +27,6 @@ _WEIGHTS = {
     "object's most mentioned": 1.0,
     "last place beside a name": 1.0,
 }
-# These read what a sentence says of the object, and not where it stands. A planted cue is left to them.
 _BY_KIND_OF_SENTENCE = {
     "a place it was moved to": ("move", "watched_move"),
     "a place it was seen to go in secret": ("watched_move",),
@@ -35,7 +34,9 @@ _BY_KIND_OF_SENTENCE = {
     "a place told in private": ("tell",),
     "a place imagined": ("distract",),
 }
-_BLIND_WEIGHTS = dict.fromkeys((*_BY_KIND_OF_SENTENCE, "object's most held place", "a place beside a name"), 2.0)
+_BY_NAMES = ("last place beside a name", "a place beside a name", "place when the first of them left")
+# Only stories with decoys vary enough to balance these too, and a planted cue is meant to be unfair.
+_FURTHER_WEIGHTS = dict.fromkeys((*_BY_KIND_OF_SENTENCE, "object's most held place", *_BY_NAMES[1:]), 2.0)
 # A rule that these settings cannot balance stops counting here, so that it does not outweigh the rest.
 _MOST_DEBT = 10.0
 
@@ -69,7 +70,7 @@ def guesses_for_object(plot: Plot, item: int, options: Sequence[int]) -> Guesses
 
 
 def guess_by_names(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
-    """The object's places in sentences that name someone asked about."""
+    """Rules that look for the people asked about."""
     if not minds:
         return {}
     places = [
@@ -77,7 +78,21 @@ def guess_by_names(plot: Plot, item: int, options: Sequence[int], minds: Minds) 
         for event in plot.events
         if event.item == item and event.container in options and (event.person in minds or event.other in minds)
     ]
-    return {"last place beside a name": places[-1:] or options, "a place beside a name": list(set(places)) or options}
+    return {
+        "last place beside a name": places[-1:] or options,
+        "a place beside a name": list(set(places)) or options,
+        "place when the first of them left": _place_on_leaving(plot, item, options, minds) or options,
+    }
+
+
+def _place_on_leaving(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> list[int]:
+    place: list[int] = []
+    for event in plot.events:
+        if event.item == item and event.action in TRUE_PLACES and event.container in options:
+            place = [event.container]
+        elif place and event.action == "leave" and event.person in minds:
+            break
+    return place
 
 
 def guesses_by_one_mind(plot: Plot, item: int, options: Sequence[int], minds: Minds) -> Guesses:
@@ -106,12 +121,12 @@ class Tally:
         """How often the answer stood at (number of options, position)."""
         self._chance = 0.0
         self._gains: dict[str, float] = {}
-        self._weights = _WEIGHTS | _BLIND_WEIGHTS if decoys and settings.planted_cue is None else _WEIGHTS
+        self._weights = _WEIGHTS | _FURTHER_WEIGHTS if decoys and settings.planted_cue is None else _WEIGHTS
         self._debts = dict.fromkeys(self._weights, 0.0)
         if depth == 0:
             # A question of fact names nobody, and its answer is the real place: without decoys, the last mention.
-            del self._debts["object's real place"], self._debts["last place beside a name"]
-            self._debts.pop("a place beside a name", None)
+            for rule in ("object's real place", *_BY_NAMES):
+                self._debts.pop(rule, None)
             if not decoys:
                 del self._debts["object's last place"], self._debts["object's place before last"]
 
