@@ -124,7 +124,7 @@ def test_a_new_judge_scores_the_stored_replies_again_and_trains_nothing(capsys):
     settings = read(f"out/{RL_SCORE}/run.json")
     Path(f"out/{RL_SCORE}/run.json").write_text(json.dumps(settings | {"judge_version": settings["judge_version"] - 1}))
     rows = [json.loads(line) for line in Path(f"out/{RL_SCORE}/predictions.jsonl").read_text().splitlines()]
-    rows[0]["reply"] = f"<answer>{json.loads(Path('out', TEST).read_text().splitlines()[0])['answer']}</answer>"
+    rows[0]["reply"] = f"<answer>{rows[0]['example']['answer']}</answer>"
     rows[0]["finish_reason"] = "stop"
     Path(f"out/{RL_SCORE}/predictions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 

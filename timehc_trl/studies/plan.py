@@ -214,7 +214,8 @@ class _Planner:
             if name in own or name in ("dry_run", "rescore", "overwrite_output_dir"):
                 raise InputError(f"{owner} cannot set {name}; the study does")
             if None in as_list(value):
-                raise InputError(f"{owner}: {name} has no value")
+                advice = "; to unset a recipe's, name a recipe that has it as its `base`" if "config" in flags else ""
+                raise InputError(f"{owner}: {name} has no value{advice}")
             # YAML reads a bare `no` as false.
             filled[name] = "no" if value is False and name.endswith("_strategy") else self._value(owner, value, seed)
         return filled | own
