@@ -48,7 +48,8 @@ def fenced(page, language):
 
 def commands(page):
     """The arguments of each `timehc` command that the page shows, also where it runs through a script."""
-    lines = "\n".join(fenced(page, "bash")).replace("\\\n", " ").splitlines()
+    script = re.sub(r'"[^"]*"', lambda quoted: quoted[0].replace("\n", " "), "\n".join(fenced(page, "bash")))
+    lines = script.replace("\\\n", " ").splitlines()
     lines += [code.content for code in inline(page, "code_inline") if code.content.startswith("timehc ")]
     for line in lines:
         for part in re.split(r" (?:&&|\|) ", line):
@@ -73,7 +74,8 @@ def test_each_command_has_the_flags_and_recipes_shown(page):
         has_subcommand = words[0] in ("data", "train") and words[1:] and not words[1].startswith("-")
         command = words[:2] if has_subcommand else ["train", "grpo"] if words[0] == "train" else words[:1]
         shown = {word.partition("=")[0] for word in words[1:] if re.match(r"--\w", word)}
-        assert shown <= flags_of(*command), words
+        # `timehc check` passes training's flags on.
+        assert shown <= flags_of(*command) | (flags_of("train", "grpo") if command == ["check"] else set()), words
         for before, word in pairwise(words):
             if before in ("--config", "study") and re.match(r"(recipes|paper|studies|testbed|benchmarks)/", word):
                 assert find_recipe(word, studies=before == "study").is_file()

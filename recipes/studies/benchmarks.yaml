@@ -28,8 +28,8 @@ data:
 
 models:
   untouched: {model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct, paradigm: system1}
-  direct_sft: {<<: *sft, paradigm: direct_sft, taught_modes: null}
-  long_thought_sft: {<<: *sft, paradigm: long_thought_sft, taught_modes: null}
+  direct_sft: {<<: *sft, config: benchmarks/direct_sft}
+  long_thought_sft: {<<: *sft, paradigm: long_thought_sft, taught_modes: [deliberate]}
   # It knows all three modes and has not learned when to use which. Every RL arm starts from this one run.
   start: {<<: *sft}
   system1: {<<: *rl, paradigm: system1}

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,8 @@ def workspace(tmp_path, monkeypatch):
 def finished(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished")
     write_examples(EXAMPLES, folder / "data.jsonl")
-    main(command(tiny_model, f"--dataset_name {folder}/data.jsonl --output_dir {folder}/run --save_steps 1"))
+    with chdir(folder):
+        main(command(tiny_model, "--save_steps 1"))
     return folder / "run"
 
 

@@ -107,25 +107,18 @@ def prepare(args: Any) -> None:
     _delete(marker.parent for marker in folder.glob(f"checkpoint-*/{INCOMPLETE_FILE}"))
     _delete([folder / _WAITING] if first == folder else _run_contents(first))
     first.mkdir(parents=True, exist_ok=True)
-    if _logs_completions(args):
-        # TRL writes them straight into `output_dir`, so those of a run that is being overwritten cannot wait.
-        _delete([] if first == folder else [folder / _COMPLETIONS])
-        (folder / _COMPLETIONS).mkdir(exist_ok=True)
+    if getattr(args, "log_completions", False):
+        (first / _COMPLETIONS).mkdir(exist_ok=True)
 
 
 def take_over(args: Any) -> None:
     """Delete what the old run wrote, and put the new one in its place. Other files stay."""
     folder = Path(args.output_dir)
     new = list((folder / _WAITING).iterdir())
-    old = [path for path in _all_of_a_run(folder) if path.name != _COMPLETIONS or not _logs_completions(args)]
-    _delete([*old, *(folder / path.name for path in new)])
+    _delete([*_all_of_a_run(folder), *(folder / path.name for path in new)])
     for path in new:
         path.rename(folder / path.name)
     (folder / _WAITING).rmdir()
-
-
-def _logs_completions(args: Any) -> bool:
-    return getattr(args, "log_completions", False)
 
 
 def _delete(paths: Iterable[Path]) -> None:

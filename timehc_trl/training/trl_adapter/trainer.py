@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -130,6 +130,11 @@ class DurableTrainer(Trainer):
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         return self._guard.watch(super().training_step(*args, **kwargs))
+
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        # TRL writes `log_completions` straight into `output_dir`, which may still hold the run being overwritten.
+        with replacing(self.args, output_dir=str(self._waiting)) if self._waiting else nullcontext():
+            super().log(*args, **kwargs)
 
     def save_state(self) -> None:
         if self.is_world_process_zero():
