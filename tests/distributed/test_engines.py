@@ -16,7 +16,7 @@ USUAL = ["scripted", "grpo", "sft", "terminated_and_resumed", "savings"]
 ENGINES = {
     "ddp": ("DistributedDataParallel", [*USUAL, "served", "options", "reused_and_resumed"]),
     "zero2": ("zero2", USUAL),
-    "zero3": ("zero3", [*USUAL, "grpo_bf16", "lora", "options", "savings_ungathered"]),
+    "zero3": ("zero3", [*USUAL, "grpo_bf16", "lora", "options", "ungathered"]),
     "fsdp2": ("fsdp2", USUAL),
     "zero3_offload": ("zero3_offload", ["grpo"]),
     "multi_node": ("zero3", ["grpo"]),
@@ -83,8 +83,6 @@ def test_uneven_decoding_and_idle_rows_leave_the_update_of_one_process(run, tiny
     (found, folder), start = run(config), weights(tiny_model)
     worker.savings(tiny_model, tmp_path, share_prompt=False)
     assert relative_error(weights(folder / "savings") - start, weights(tmp_path) - start) <= 1e-4
-    if config == "zero3":
-        assert weights(folder / "savings_ungathered").equal(weights(folder / "savings"))
     assert min(log["entropy"] for log in found["savings"]) > 5
 
 
@@ -122,6 +120,10 @@ def test_a_trained_choice_and_reused_replies_give_the_update_of_one_process(run,
 def test_each_process_resumes_with_the_replies_that_it_was_reusing(run):
     folder = run("ddp")[1] / "reused_and_resumed"
     assert weights(folder / "resumed").equal(weights(folder / "unbroken"))
+
+
+def test_zero3_refuses_to_generate_from_shards(run):
+    assert "ds3_gather_for_generation: false is not supported" in run("zero3")[0]["ungathered"]
 
 
 def test_zero3_trains_in_bf16(run, tiny_model):

@@ -17,7 +17,7 @@ from trl.generation.vllm_generation import VLLMGeneration
 
 from tests.training.grpo.test_vllm_server import served_step
 from tests.training.scripting import RIGHT, SLOPPY_RIGHT, WRONG, Script, config, steps_seen, story
-from timehc_trl import TimeHCTrainer
+from timehc_trl import InputError, TimeHCTrainer
 from timehc_trl.cli import main
 from timehc_trl.data.writing import write_examples
 from timehc_trl.sampling.sampler import Request
@@ -111,9 +111,12 @@ def savings(model, folder, **settings):
     return trainer.state.log_history[:2]
 
 
-def savings_ungathered(model, folder):
-    """Under ZeRO-3 the shards are then gathered for each token, also by the process that has finished."""
-    return savings(model, folder, ds3_gather_for_generation=False)
+def ungathered(model, folder):
+    try:
+        savings(model, folder, ds3_gather_for_generation=False)
+    except InputError as error:
+        return str(error)
+    return "it trained"
 
 
 def reused_and_resumed(model, folder):

@@ -9,6 +9,7 @@ from timehc_trl.task.example import Example
 from timehc_trl.task.modes import with_built_in
 from timehc_trl.task.replies import PROBLEMS
 from timehc_trl.training.config import TimeHCConfig
+from timehc_trl.training.run_config import launched_engine
 
 # The loss, the lengths or the groups rest on these, and would not follow a change that only the engine saw.
 _OWN_SETTING_FOR = {
@@ -21,7 +22,10 @@ _OWN_SETTING_FOR = {
 
 def refuse_unsupported(args: TimeHCConfig) -> None:
     accelerator = args.accelerator_config
+    generates_from_shards = launched_engine(args).startswith("zero3") and not args.ds3_gather_for_generation
     refusals = {
+        "ds3_gather_for_generation: false is not supported, since DeepSpeed then fails in the backward pass; leave it "
+        "out, or generate with use_vllm": generates_from_shards and not args.use_vllm,
         "use_transformers_continuous_batching is not supported, since TRL casts the trained weights to 16 bits for "
         "it; leave it out, and finished replies leave the batch anyway": args.use_transformers_continuous_batching,
         "neftune_noise_alpha is not supported, since the noise would make the policy that trains differ from the one "
