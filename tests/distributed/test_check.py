@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from tests.distributed.launching import ROOT, launch, require
 
@@ -33,6 +34,7 @@ def test_only_a_planted_fault_fails(tmp_path, config, processes, scenario, faili
 
 
 @VLLM
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="vLLM returns sampling masks only on a GPU")
 def test_vllm_is_compared_under_the_recipes_own_top_k(tmp_path):
     require("single_gpu", 1, "vllm")
     command = [sys.executable, "-m", "timehc_trl", "check", "--use_vllm=true", "--top_k=20", "--output_file=lines.json"]
