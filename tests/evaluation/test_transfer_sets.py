@@ -85,10 +85,10 @@ def test_a_model_that_ignores_beliefs_and_causes_scores_nothing_strictly(example
         if arguments:
             main(arguments)
         printed = capsys.readouterr().out
-        assert all(text in printed for text in ("bigtom: false_belief", "bigtom: forward_belief", "Both right"))
+        assert all(text in printed for text in ("BigToM: false_belief", "BigToM: forward_belief", "Both right"))
     report = Report(tmp_path / "run")
-    assert report.tables["strict"].cell("run", "emobench", "Both right").value == 0.25
-    assert report.tables["question_types"].cell("run", "emobench: cause", "Accuracy").value == 0.25
+    assert report.tables["strict"].cell("run", "EmoBench", "Both right").value == 0.25
+    assert report.tables["question_types"].cell("run", "EmoBench: cause", "Accuracy").value == 0.25
     assert [axes.get_title("left") for axes in report.plots()["accuracy"].axes] == ["BigToM", "EmoBench"]
 
 
