@@ -17,7 +17,8 @@ data:
     test_only: [tombench]
     with_reasoning: true
     lessons: 1000
-  # The same test rows, the tests that shortcuts and memory cannot pass, and enough validation rows to choose by.
+    validation_rows: 100
+  # The same validation and test rows, and the tests that shortcuts and memory cannot pass.
   tests:
     command: data prepare
     sources: [tomi, hitom, exploretom, socialiqa, simpletom, opentom, tomato,
@@ -34,7 +35,7 @@ models:
   start: {<<: *sft}
   system1: {<<: *rl, paradigm: system1}
   system2: {<<: *rl, paradigm: system2}
-  hc: {<<: *rl, paradigm: hc}
+  hc: {<<: *rl, paradigm: hc, learning_rate: [1.0e-5, 3.0e-5]}
   timehc: {<<: *rl, seeds: [1, 2, 3], learning_rate: [1.0e-5, 3.0e-5]}
   recommended:
     <<: *rl
@@ -49,9 +50,9 @@ models:
 evaluations:
   validation: {<<: *scored, dataset_name: $tests, split: validation, models: []}
   greedy: {<<: *scored, dataset_name: $tests}
-  # SFT teaches the modes equally often, so which one these two open with says nothing of what they can do.
-  thinking: {<<: *scored, dataset_name: $tests, mode: deliberate, models: [start, more_sft]}
+  # SFT teaches the modes equally often, so RL could gain by its choice of mode alone. Here all three must think.
+  thinking: {<<: *scored, dataset_name: $tests, mode: deliberate, models: [start, more_sft, recommended]}
 
 report:
   published: true
-  baseline: [start-seed1-thinking, more_sft-seed2-thinking, hc-seed1-greedy]
+  baseline: [start-seed1-greedy, more_sft-seed2-greedy, hc-seed1-greedy, start-seed1-thinking, more_sft-seed2-thinking]
