@@ -99,7 +99,7 @@ TYPED_SETS += ["{'Ana', 'Bo'}", "[Ana, Bo]", "Ana|Bo", "Ana; Bo", "Ana, Bo", "An
 
 
 @pytest.mark.parametrize("choices", ["", "Ana|Bo|Cy"])
-@pytest.mark.parametrize("typed", TYPED_SETS, ids=repr)
+@pytest.mark.parametrize("typed", TYPED_SETS)
 def test_a_set_as_people_type_it(typed, choices):
     assert answers(typed, "Cy", "nobody", "[]", choices=choices) == [["Ana", "Bo"], ["Cy"], [], []]
 
