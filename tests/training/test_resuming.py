@@ -64,9 +64,9 @@ def test_an_edited_reward_is_refused_and_a_comment_is_no_edit(capsys, monkeypatc
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(comment, modulus, flags=""):
-        Path("own_reward.py").write_text(REWARD.format(comment, modulus))
-        sys.modules.pop("own_reward", None)
-        train("grpo", f"--reward_funcs own_reward:reward {flags}")
+        Path("edited_reward.py").write_text(REWARD.format(comment, modulus))
+        sys.modules.pop("edited_reward", None)
+        train("grpo", f"--reward_funcs edited_reward:reward {flags}")
 
     run("", 7)
     assert "the code of reward_funcs: was" in refusal(capsys, run, "", 11, RESUME)
