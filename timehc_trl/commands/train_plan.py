@@ -90,12 +90,6 @@ def plan_run(flags: TrainFlags, examples: Sequence[Example] | None = None) -> Pl
     return PlannedRun(flags, model, peft_config, rewards, plan)
 
 
-def check_start(run: PlannedRun) -> None:
-    """The checks that rest on this machine and on what lies in `output_dir`."""
-    check_folder(run)
-    check_machine(run.flags)
-
-
 def check_folder(run: PlannedRun) -> None:
     if run.args.process_index == 0:
         refuse_if_held(Path(run.args.output_dir))

@@ -1,7 +1,6 @@
 """Names derived from content, so that they do not depend on the order of a file's rows."""
 
 import hashlib
-from pathlib import Path
 
 
 def fingerprint(*parts: str) -> str:
@@ -11,8 +10,3 @@ def fingerprint(*parts: str) -> str:
 def story_fingerprint(story: list[str]) -> str:
     """The same for one story however it is cut into units, spaced or capitalised."""
     return fingerprint("".join("".join(story).casefold().split()))
-
-
-def file_hash(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

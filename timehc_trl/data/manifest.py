@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.data.identity import file_hash
 from timehc_trl.errors import InputError
+from timehc_trl.store.provenance import file_hash
 from timehc_trl.store.records import open_record
 
 MANIFEST_FILE = "manifest.json"

@@ -10,7 +10,6 @@ from typing import Any
 
 from timehc_trl.data.benchmarks.reading import BENCHMARKS, benchmark_folder, read_benchmark
 from timehc_trl.data.download import find
-from timehc_trl.data.identity import file_hash
 from timehc_trl.data.manifest import FORMAT_VERSION, MANIFEST_FILE, SPLITS
 from timehc_trl.data.mixture import QUOTAS, draw, in_seeded_order
 from timehc_trl.data.sources import PAPER_SOURCES, SOURCES
@@ -19,6 +18,7 @@ from timehc_trl.data.tracking.reading import GRAMMARS, with_reasoning
 from timehc_trl.data.writing import write_examples
 from timehc_trl.errors import InputError
 from timehc_trl.ranges import one_of
+from timehc_trl.store.provenance import file_hash
 from timehc_trl.store.writing import refuse_replacing
 from timehc_trl.task.example import Example
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from timehc_trl.data.identity import file_hash, fingerprint
+from timehc_trl.data.identity import fingerprint
 from timehc_trl.data.loading import load_examples
 from timehc_trl.errors import InputError, refuse_unknown
 from timehc_trl.hub.card_edits import EarlierCard, with_edits
@@ -18,6 +18,7 @@ from timehc_trl.hub.credits import benchmarks
 from timehc_trl.hub.dataset_card import Splits, data_file, fill_dataset_card, public_trace_record
 from timehc_trl.hub.local_splits import read_splits
 from timehc_trl.hub.upload import CARD_FILE, Repository, Upload
+from timehc_trl.store.provenance import file_hash
 from timehc_trl.store.run_samples import SAMPLES_FILE
 from timehc_trl.task.example import Example
 from timehc_trl.traces.files import TraceFiles

@@ -80,10 +80,14 @@ def value_fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(as_stored(value), sort_keys=True).encode()).hexdigest()[:16]
 
 
+def file_hash(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def file_fingerprint(file: Path) -> str:
     """Of every byte: the start of the file's SHA-256."""
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    return file_hash(file)[:16]
 
 
 def folder_fingerprint(folder: Path, patterns: Iterable[str] = ("**/*",)) -> str:

@@ -7,13 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.data.identity import file_hash
 from timehc_trl.data.writing import json_line, write_examples
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.backends import load_sampler
 from timehc_trl.sampling.sampler import Failure, Sampler
 from timehc_trl.store.journal import Journal, open_journal
-from timehc_trl.store.provenance import JUDGE, refuse_changes, value_fingerprint
+from timehc_trl.store.provenance import JUDGE, file_hash, refuse_changes, value_fingerprint
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import JUDGE_VERSION
 from timehc_trl.traces.files import StoredReply, TraceFiles

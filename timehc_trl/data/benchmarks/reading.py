@@ -21,10 +21,10 @@ from timehc_trl.data.benchmarks import (
 )
 from timehc_trl.data.benchmarks.benchmark import Rows
 from timehc_trl.data.download import cache_folder, download, find
-from timehc_trl.data.identity import file_hash
 from timehc_trl.data.sources import SOURCES
 from timehc_trl.data.tracking.script import Untrackable
 from timehc_trl.errors import InputError
+from timehc_trl.store.provenance import file_hash
 
 BENCHMARKS = {
     "tomi": tomi.BENCHMARK,
