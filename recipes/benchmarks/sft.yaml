@@ -6,13 +6,16 @@ output_dir: outputs/benchmarks_sft
 paradigm: hc
 taught_modes: [intuitive, surface, deliberate]
 
-# A step is two stories, each read once for all its questions and modes.
+# A step is four stories, each read once for all its questions and modes. With two, one step in nine would hold
+# nothing but SocialIQA's few answer tokens.
 batch_by_story: true
 per_device_train_batch_size: 2
+gradient_accumulation_steps: 2
 max_length: 2400
-max_steps: 1200
+max_steps: 600
 
-learning_rate: 3.0e-4
+learning_rate: 4.0e-4
+adam_beta2: 0.98
 lr_scheduler_type: linear
 warmup_steps: 10
 # Lessons use few words, and the others should keep their meaning.
@@ -20,6 +23,6 @@ freeze_embeddings: true
 
 gradient_checkpointing: false
 eval_strategy: "no"
-save_steps: 20
+save_steps: 10
 save_total_limit: 1
 logging_steps: 10

@@ -45,7 +45,7 @@ models:
     mode_choice: trained
     token_price: 2.0e-4
   # The control. Its steps are an estimate of the RL's compute; study.json has the CPU seconds that each really took.
-  more_sft: {<<: *sft, model_name_or_path: $start, seeds: [2], max_steps: 400, learning_rate: 1.0e-4}
+  more_sft: {<<: *sft, model_name_or_path: $start, seeds: [2], max_steps: 200, learning_rate: 1.0e-4}
 
 evaluations:
   validation: {<<: *scored, dataset_name: $tests, split: validation, models: []}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from timehc_trl.data.tracking.grammar import NOT_ASKED, Grammar
+from timehc_trl.data.tracking.grammar import NOT_ASKED, Grammar, Rules
 from timehc_trl.data.tracking.script import Question, StoryEvent, Untrackable, names_in
 
 NO_BELIEF = "the story does not settle the answer"
@@ -24,8 +24,7 @@ def account_of(grammar: Grammar, events: Sequence[StoryEvent], story: Sequence[s
     if len(set(chain)) < len(chain) or not known.issuperset((question.thing, *chain)):
         raise Untrackable(NO_BELIEF)
     rules = grammar.rules(events)
-    opening = f"{'Topic' if question.aspect == 'topic' else 'Object'}: {question.thing}."
-    lines = [f"Asked: {', '.join(chain)}. {opening} {rules.setting()}".strip() if chain else opening]
+    lines = [_opening(question, rules)]
     unknown = "does not know" if question.aspect == "topic" else "unknown"
     believed, deciding = None, ""
     for event, sentence in list(zip(events, story, strict=True))[: question.before]:
@@ -47,3 +46,12 @@ def account_of(grammar: Grammar, events: Sequence[StoryEvent], story: Sequence[s
     if (answer := grammar.answer(question, believed)) is None:
         raise Untrackable(NO_BELIEF)
     return Account(answer, "\n".join(lines), deciding or f"No news of the {question.thing} counts.")
+
+
+def _opening(question: Question, rules: Rules) -> str:
+    """The question in one fixed wording, so that the later lines do not depend on how it was put."""
+    thing = f"{'Topic' if question.aspect == 'topic' else 'Object'}: {question.thing}."
+    if question.chain:
+        return f"Asked: {', '.join(question.chain)}. {thing} {rules.setting()}".strip()
+    when = "first" if question.form.endswith("beginning") else "last" if question.before is None else "earlier"
+    return f"Asked: the {when} {question.aspect}. {thing}"

@@ -62,7 +62,7 @@ class TomiGrammar(Grammar):
         "belief": "Where will {first} look for the {thing}?",
         "nested": "Where does {first} think that {second} searches for the {thing}?",
     }
-    lesson_weights: ClassVar[dict[str, float]] = {"beginning": 1, "now": 1, "belief": 6, "nested": 10}
+    lesson_weights: ClassVar[dict[str, float]] = {"beginning": 2, "now": 2, "belief": 6, "nested": 10}
     patterns: ClassVar[dict[str, str]] = {
         **Grammar.patterns,
         "text": rf"(?:likes|dislikes|loves|hates) the {SHORT_NAME}",
