@@ -270,6 +270,16 @@ def test_no_source_that_a_shortcut_solves_is_hidden_by_larger_ones(solved, capsy
     assert "small0" in capsys.readouterr().out.partition("Verdict")[0]
 
 
+def test_the_tables_do_not_grow_with_the_number_of_sources(capsys):
+    """The time to lay a table out grows with the square of its sections."""
+    sizes = []
+    for sources in (14, 42):
+        told = enumerate(rows(4 * sources))
+        print_audit(audit([row | {"source": f"s{at // 4:02}", "question_type": "ab"[at % 2]} for at, row in told]))
+        sizes.append(capsys.readouterr().out.count("Types of"))
+    assert sizes == [12, 12]
+
+
 @pytest.mark.parametrize("is_marked", [False, True])
 def test_a_set_is_right_only_as_a_whole(is_marked):
     def plant(row, draw):

@@ -39,6 +39,12 @@ def test_prepare_names_tombenchs_request_until_it_is_kept_out_of_training(small_
     assert {example.source for example in load_examples(tmp_path / "b", split="test")} == {"tomi", "tombench"}
 
 
+def test_every_source_that_a_repeated_test_only_names_is_held_out(small_files, tmp_path):
+    command = ["data", "prepare", "--data_dir", str(small_files), "--sources", "tomi,tombench,socialiqa"]
+    main([*command, "--output_dir", str(tmp_path), "--test_only", "tombench", "--test_only", "tomi"])
+    assert {example.source for example in load_examples(tmp_path)} == {"socialiqa"}
+
+
 def test_generate_is_reached(tmp_path):
     main(["data", "generate", "--output_file", str(tmp_path / "stories.jsonl"), "--count", "4"])
     assert len(load_examples(tmp_path / "stories.jsonl")) == 4

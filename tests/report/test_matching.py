@@ -46,13 +46,16 @@ def test_no_seed_replaces_another_and_no_model_counts_twice(tmp_path):
 
 @pytest.mark.parametrize(
     "other",
-    [{"chat_template_kwargs": {"enable_thinking": False}}, {"dtype": "float16"}, {"model_name_or_path": "other"}],
+    [{"chat_template_kwargs": {"enable_thinking": False}}, {"dtype": "float16"}, {"model_fingerprint": "other"}],
     ids=lambda other: next(iter(other)),
 )
 def test_a_control_that_also_differs_in_something_else_has_no_gap(tmp_path, other):
-    save_run(tmp_path / "plain", scoring(10, 10), model_name_or_path="m", model_fingerprint="f")
-    save_run(tmp_path / "shuffled", scoring(5, 10), **{"model_name_or_path": "m", "control": "shuffled"} | other)
-    report = Report(tmp_path)
+    model = {"model_name_or_path": "m", "model_fingerprint": "f"}
+    plain = save_run(tmp_path / "plain", scoring(10, 10), **model)
+    like = save_run(tmp_path / "like", scoring(5, 10), **model, control="shuffled")
+    unlike = save_run(tmp_path / "unlike", scoring(5, 10), **model | other, control="shuffled")
+    assert "controls" in Report({"plain": plain, "like": like}).tables
+    report = Report({"plain": plain, "unlike": unlike})
     assert "controls" not in report.tables and "a control without a gap" in report.cautions[0]
 
 

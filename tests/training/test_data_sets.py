@@ -142,3 +142,9 @@ def test_only_the_papers_recipes_train_on_tombench(capsys):
     assert "train_on_test_sets" in refusal(capsys, train, "sft", resumed)
     write_examples(tales(3, source="ToMBench"), "all.jsonl")
     assert "meant for testing" in refusal(capsys, train, "sft", "--dataset_name all.jsonl --output_dir other")
+
+
+def test_repeated_columns_add_up(workspace):
+    (workspace / "own.csv").write_text("prose,question,truth\nAnn left.,Who left?,Ann\n")
+    train("sft", "--dataset_name own.csv --columns story=prose --columns answer=truth")
+    assert record_of()["data"]["sources"] == {"custom": 1}

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, TrainerCallback
 
 from tests.training.commands import contents, record_of, refusal, tales, train, weights_of
 from timehc_trl import InputError, TimeHCSFTConfig, TimeHCSFTTrainer
+from timehc_trl.cli import main
 from timehc_trl.commands import train_flags
 from timehc_trl.data.identity import story_fingerprint
 from timehc_trl.data.writing import write_examples
@@ -169,4 +170,6 @@ def test_a_tilde_is_the_home_folder(monkeypatch, workspace):
     train("sft", "--output_dir=~/x --model_name_or_path=~/model --dataset_name=~/data.jsonl")
     train("sft", "--output_dir=~/x --resume_from_checkpoint=~/x/checkpoint-1")
     assert record_of("x")["step"] == 2
+    main(["init", "--output_dir=~/blank", "--dataset_name=~/data.jsonl", "--num_hidden_layers=1"])
     assert not Path("~").exists()
+    assert Path("blank/config.json").is_file()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.training.scripting import config, story
+from tests.training.scripting import SLOPPY_RIGHT, WRONG, Script, config, group, story
 from tests.training.test_sft import sft
 from timehc_trl import TimeHCTrainer
 from timehc_trl.training.runs.log import METRICS_FILE
@@ -34,6 +34,17 @@ def test_grpo_prints_aligned_lines_and_stores_every_figure(tiny_model, tmp_path,
     assert (shown["reward"], shown["right"]) == (f"{logged['reward']:.2f}", f"{logged['accuracy']:.1%}")
     assert last.startswith("Reached step 2")
     assert stored(tmp_path) == trainer.state.log_history
+
+
+def test_the_twins_accuracy_stands_beside_that_of_the_same_stories(tiny_model, tmp_path, capsys):
+    """Only Bob's twin can change an advantage, so only it is answered."""
+    script = Script([(story("Ann"), group(8), group(8)), (story("Bob"), [SLOPPY_RIGHT, *group(1, 7)], [WRONG] * 8)])
+    args = config(tmp_path, prompts_per_step=2, twins="deferred")
+    with script.playing():
+        TimeHCTrainer(tiny_model, args=args, train_dataset=script.examples).train()
+    header, line, *_ = capsys.readouterr().out.splitlines()
+    shown = dict(zip(header.split(), line.split(), strict=True))
+    assert (shown["right"], shown.get("story"), shown["twin"]) == ("62.5%", "25.0%", "0.0%")
 
 
 def test_a_resumed_run_holds_each_step_once(tiny_model, tmp_path, capsys):

@@ -1,6 +1,7 @@
 import logging
 
 import pytest
+import torch
 from peft import LoraConfig
 
 from tests.tiny import save_tiny_model
@@ -94,6 +95,20 @@ def test_other_trl_options_keep_the_update(models, tmp_path, settings):
 def test_mixed_precision_keeps_the_update_within_its_rounding(tiny_model, tmp_path):
     ours, stock = (run(tiny_model, tmp_path / str(on), bf16=True, share_prompt=on, max_steps=1) for on in (True, False))
     assert relative_error(ours[1][0], stock[1][0]) < 0.02
+
+
+def test_an_adapter_decodes_in_the_precision_that_it_trains_in(tiny_model, tmp_path):
+    args, adapter = config(tmp_path, prompts_per_step=1, bf16=True), LoraConfig(target_modules="all-linear")
+    trainer = TimeHCTrainer(tiny_model, args=args, train_dataset=[story("Ann")], peft_config=adapter)
+    computed_in = set()
+
+    def note(module, _inputs, output):
+        if isinstance(module, torch.nn.Linear):
+            computed_in.add(output.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        trainer.train()
+    assert computed_in == {torch.bfloat16}
 
 
 def test_micro_batches_hold_whole_groups(models, tmp_path):
