@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from transformers import Trainer
+from trl.generation.vllm_generation import VLLMGeneration
 
 from tests.check.test_verdicts import save_hollow_model
 from timehc_trl import TimeHCTrainer
@@ -289,3 +290,21 @@ def test_only_an_earlier_checks_file_is_replaced(capsys):
         main(["check", "--output_file", "check.json"])
     assert "no check wrote it" in capsys.readouterr().err
     assert Path("check.json").read_text() == "{}"
+
+
+@pytest.mark.vllm
+def test_the_probes_keep_the_filters_that_vllm_was_built_for(monkeypatch, without_resuming):
+    """An engine built for top_k raises without it. vLLM builds one only on a GPU, so a stand-in notes the calls."""
+    filters = set()
+
+    def generate(engine, prompts, **_):
+        filters.add(engine.top_k)
+        return prompts, [[5, 6, 7]] * len(prompts), [[[-1.0]] * 3] * len(prompts), None, None
+
+    monkeypatch.setattr(software, "vllm_runs_here", lambda: True)
+    monkeypatch.setattr(VLLMGeneration, "_init_vllm", lambda *_: None)
+    monkeypatch.setattr(VLLMGeneration, "sync_weights", lambda *_: None)
+    monkeypatch.setattr(VLLMGeneration, "generate", generate)
+    lines, _ = check("--use_vllm=true", "--top_k=20")
+    assert "gap" in lines["vLLM"].figures
+    assert filters == {20}
