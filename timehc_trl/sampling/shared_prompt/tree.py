@@ -10,8 +10,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 # cuDNN's kernel is left out: it compiles a plan for each new shape, and every block has its own.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-_MOST_WASTE = 2
-"""Branches share an attention call while it scores at most this many times the pairs that they need."""
+_SPARE_PAIRS_ON_CPU = 4096
 
 
 class PrefixTree:
@@ -38,7 +37,7 @@ class PrefixTree:
             if own:
                 tokens += row[shared:]
                 positions += range(shared, len(row))
-                if not (blocks and blocks[-1].has_room_for(own, path)):
+                if not (blocks and blocks[-1].has_room_for(own, path, device)):
                     blocks.append(_Block())
                 blocks[-1].add(own, path)
             previous = row
@@ -97,10 +96,12 @@ class _Block:
     queries: int = 0
     needed_pairs: int = 0
 
-    def has_room_for(self, own: int, path: list[int]) -> bool:
+    def has_room_for(self, own: int, path: list[int], device: torch.device) -> bool:
+        """A shared call also scores masked pairs. That pays on a GPU, where a call costs more than its arithmetic."""
         if _is_mostly_own(own, path) or _is_mostly_own(*self.branches[0]):
             return False
-        return (self.queries + own) * (len(self.keys) + own) <= _MOST_WASTE * (self.needed_pairs + own * len(path))
+        needed, scored = self.needed_pairs + own * len(path), (self.queries + own) * (len(self.keys) + own)
+        return scored - needed <= (_SPARE_PAIRS_ON_CPU if device.type == "cpu" else needed)
 
     def add(self, own: int, path: list[int]) -> None:
         # What a later branch shares lies on the path of the one before, so those keys are here already.
