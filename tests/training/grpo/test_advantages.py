@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 import torch
@@ -62,6 +63,16 @@ def one_group(answers, twin_answers):
 def test_worked_groups_under_the_rules_without_a_bonus(tmp_path, rule, answers, twin_answers, expected):
     step = one_group(answers.split(), twin_answers.split())
     args = config(tmp_path, temporal_mode=rule)
+    assert advantage_rule(args)(step, args)[0].tolist() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"), [("jar jar box box", [0, 0, 0, 0]), ("jar tin box box", [-1, 1, 0, 0])]
+)
+def test_disagree_compares_a_reply_with_those_that_were_started_in_its_mode(tmp_path, answers, expected):
+    modes = ["intuitive", "intuitive", "deliberate", "deliberate"]
+    step = replace(one_group(answers.split(), ["jar"] * 4), forced_modes=modes)
+    args = config(tmp_path, temporal_mode="disagree")
     assert advantage_rule(args)(step, args)[0].tolist() == pytest.approx(expected, abs=1e-3)
 
 

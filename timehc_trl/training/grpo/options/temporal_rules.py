@@ -28,7 +28,9 @@ def disagree(step: Step, args: TimeHCConfig) -> torch.Tensor:
             for group, twin_group in zip(step.replies, step.twin_replies, strict=True)
         ]
     )
-    return discount(step, args) - _ECHO_PENALTY * centred(echoes) * (1 - step.twin_accuracy.nan_to_num())
+    for places in step.comparable_places():
+        echoes[:, places] = centred(echoes[:, places])
+    return discount(step, args) - _ECHO_PENALTY * echoes * (1 - step.twin_accuracy.nan_to_num())
 
 
 TEMPORAL_RULES: dict[str, TemporalRule] = {"reward": paper_advantages, "discount": discount, "disagree": disagree}
