@@ -268,6 +268,13 @@ def device_map(weight_bytes: int, free_bytes: Sequence[int]) -> dict[str, int] |
     return {"": roomiest} if weight_bytes <= _MOST_FOR_WEIGHTS * free_bytes[roomiest] else "auto"
 
 
+def plain_model(model: Any) -> Any:
+    """The transformers model inside PEFT's wrapper. PEFT changes it in place, and it is what a merge returns."""
+    from accelerate.utils import is_peft_model
+
+    return model.get_base_model() if is_peft_model(model) else model
+
+
 def load_like(model: Any, folder: Path) -> Any:
     """A checkpoint of `model`, on the CPU, with its tensors named as they are in memory."""
     return _load_whole(type(model), str(folder), dtype=model.dtype)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from timehc_trl.sampling.checkpoint import HubUnreachable, find_record, trained_prompter
+from timehc_trl.sampling.checkpoint import HubUnreachable, find_record, plain_model, trained_prompter
 from timehc_trl.store.run_record import RunRecord
 from timehc_trl.task.prompts import Prompter
 
@@ -31,15 +31,8 @@ def stored_teaching(model_name_or_path: str, revision: str | None = None) -> Tea
 
 def note_teaching(model: Any, prompter: Prompter, record: RunRecord) -> None:
     """A trainer calls this, so that `trainer.model` is evaluated as its saved copy would be."""
-    _IN_MEMORY[_under_adapter(model)] = Teaching(prompter, record)
+    _IN_MEMORY[plain_model(model)] = Teaching(prompter, record)
 
 
 def noted_teaching(model: Any) -> Teaching | None:
-    return _IN_MEMORY.get(_under_adapter(model))
-
-
-def _under_adapter(model: Any) -> Any:
-    """PEFT changes this model in place, and it is what a merge returns."""
-    from accelerate.utils import is_peft_model
-
-    return model.get_base_model() if is_peft_model(model) else model
+    return _IN_MEMORY.get(plain_model(model))

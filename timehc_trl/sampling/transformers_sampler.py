@@ -13,7 +13,7 @@ from accelerate.utils import is_peft_model
 from transformers import GenerationConfig, TopKLogitsWarper, TopPLogitsWarper
 
 from timehc_trl.sampling.chat_codec import ChatCodec, Prompt
-from timehc_trl.sampling.checkpoint import Checkpoint
+from timehc_trl.sampling.checkpoint import Checkpoint, plain_model
 from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.precision import cpu_dtype
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
@@ -85,7 +85,7 @@ class TransformersSampler:
     def _shares_prompts(self) -> bool:
         if is_peft_model(self._model) and self._model.active_peft_config.is_prompt_learning:
             return False
-        return not why_unsupported(self._model.get_base_model() if is_peft_model(self._model) else self._model)
+        return not why_unsupported(plain_model(self._model))
 
     def _batches(
         self, requests: Sequence[Request], prompts: list[Prompt], settings: SamplingSettings

@@ -21,7 +21,6 @@ _OWN_SETTING_FOR = {
 
 
 def refuse_unsupported(args: TimeHCConfig) -> None:
-    accelerator = args.accelerator_config
     generates_from_shards = launched_engine(args).startswith("zero3") and not args.ds3_gather_for_generation
     refusals = {
         "ds3_gather_for_generation: false is not supported, since DeepSpeed then fails in the backward pass; leave it "
@@ -30,8 +29,6 @@ def refuse_unsupported(args: TimeHCConfig) -> None:
         "it; leave it out, and finished replies leave the batch anyway": args.use_transformers_continuous_batching,
         "neftune_noise_alpha is not supported, since the noise would make the policy that trains differ from the one "
         "that sampled": args.neftune_noise_alpha,
-        "accelerator_config's split_batches and dispatch_batches are not supported, since each process must get its "
-        "own share of a step's groups": accelerator.split_batches or accelerator.dispatch_batches,
     }
     for name in _OWN_SETTING_FOR.keys() & (args.generation_kwargs or {}):
         is_redundant = name == "do_sample" and args.generation_kwargs[name]

@@ -7,6 +7,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import is_peft_model
 
+from timehc_trl.sampling.checkpoint import plain_model
 from timehc_trl.sampling.shared_prompt.attention import enable_shared_prompts, why_unsupported
 from timehc_trl.sampling.shared_prompt.scoring import score_rows
 from timehc_trl.training.config import TimeHCConfig
@@ -74,5 +75,4 @@ class SharedPrompt:
 
     def _plain(self, model: Any) -> Any:
         """The transformers model inside an engine's and PEFT's wrappers."""
-        model = self._accelerator.unwrap_model(model, keep_torch_compile=False)
-        return model.get_base_model() if is_peft_model(model) else model
+        return plain_model(self._accelerator.unwrap_model(model, keep_torch_compile=False))

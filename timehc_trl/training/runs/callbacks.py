@@ -17,11 +17,12 @@ class SaveOnSigterm(TrainerCallback):
 
     def __init__(self) -> None:
         self._asked, self.stopped = threading.Event(), False
+        self._saved_step: int | None = None
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         self._asked.clear()
-        self.stopped = False
+        self.stopped, self._saved_step = False, None
         # Only the main thread may listen, and a scheduler's signal goes to it.
         listens = threading.current_thread() is threading.main_thread()
         previous = signal.signal(signal.SIGTERM, lambda *_: self._asked.set()) if listens else None
@@ -35,25 +36,28 @@ class SaveOnSigterm(TrainerCallback):
         if any(gather_object([self._asked.is_set()])):
             self.stopped = control.should_save = control.should_training_stop = True
             # Time is short, but a validation that was skipped could have chosen the final model.
-            control.should_evaluate &= args.load_best_model_at_end and args.save_strategy != "best"
+            control.should_evaluate &= args.load_best_model_at_end
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._saved_step = state.global_step
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """transformers calls this for an epoch that was cut short too."""
         if self.stopped:
             control.should_evaluate &= args.load_best_model_at_end and float(state.epoch).is_integer()
-            control.should_save = False
-            # Told of a best checkpoint, transformers would load it, and may delete the one to resume from.
-            state.best_model_checkpoint = None
+            # Under `save_strategy: best`, a validation that was no better has called the save off.
+            control.should_save = self._saved_step != state.global_step
 
 
 class KeepBest(TrainerCallback):
     """transformers can go back only to a checkpoint, and on its own saves none for a best step that lies between."""
 
+    best_so_far: Path | None = None
+    """Of the run that is being resumed."""
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """A resumed state holds the best checkpoint's path, which is wrong once the run's folder has moved."""
-        best = Path(args.output_dir, f"checkpoint-{state.best_global_step}")
-        if state.best_global_step and best.is_dir():
-            state.best_model_checkpoint = str(best)
+        state.best_model_checkpoint = self.best_so_far and str(self.best_so_far)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **kwargs: Any) -> None:
         if not args.load_best_model_at_end:

@@ -9,6 +9,7 @@ from typing import Any
 
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
+from timehc_trl.store.records import read_json
 from timehc_trl.store.run_record import RUN_FILE, RunRecord, read_record
 from timehc_trl.store.run_samples import SAMPLES_FILE
 from timehc_trl.store.writing import refuse_replacing
@@ -50,6 +51,8 @@ class Start:
     """None starts anew."""
     unverified: list[str] = field(default_factory=list)
     """What the checkpoint's record lacks, so that it may differ from this run's."""
+    best: Path | None = None
+    """The checkpoint of the best validation so far, if there is one."""
 
     def describe(self) -> str:
         if self.checkpoint is None:
@@ -92,7 +95,7 @@ def starting_point(
     unverified = check_same_run(read_record(checkpoint) or {}, record, checkpoint)
     if checkpoint.resolve().parent != folder.resolve():
         _check_fresh_start(folder, overwrite=False)
-    return Start(checkpoint, unverified)
+    return Start(checkpoint, unverified, _best_so_far(checkpoint, args))
 
 
 def first_folder(args: Any) -> Path:
@@ -119,6 +122,22 @@ def take_over(args: Any) -> None:
     for path in new:
         path.rename(folder / path.name)
     (folder / _WAITING).rmdir()
+
+
+def _best_so_far(checkpoint: Path, args: Any) -> Path | None:
+    state = read_json(checkpoint / "trainer_state.json")
+    if not (step := state.get("best_global_step")):
+        return None
+    name = f"checkpoint-{step}"
+    # It is where the state says if the run was once resumed into another folder.
+    folders = (Path(args.output_dir), checkpoint.parent, Path(state["best_model_checkpoint"] or checkpoint).parent)
+    best = next((folder / name for folder in folders if is_finished(folder / name)), None)
+    if best is None and args.load_best_model_at_end:
+        raise InputError(
+            f"the run validated best at step {step}, and there is no {name} beside {checkpoint} to go back to. "
+            "Put it there, or resume with --load_best_model_at_end false"
+        )
+    return best
 
 
 def _delete(paths: Iterable[Path]) -> None:

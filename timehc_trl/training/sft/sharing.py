@@ -10,13 +10,10 @@ from accelerate.utils import is_peft_model
 from peft import PeftModel
 from transformers import PreTrainedModel
 
+from timehc_trl.sampling.checkpoint import plain_model
 from timehc_trl.sampling.shared_prompt.attention import why_unsupported
 from timehc_trl.sampling.shared_prompt.scoring import NO_LABEL, score_rows
 from timehc_trl.training.sft.config import TimeHCSFTConfig
-
-
-def plain_model(model: PreTrainedModel | PeftModel) -> PreTrainedModel:
-    return model.get_base_model() if is_peft_model(model) else model
 
 
 def why_rows_stay_apart(

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from datasets import Dataset
 from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -13,6 +14,7 @@ from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 from timehc_trl.data.loading import DataSource
 from timehc_trl.errors import InputError
 from timehc_trl.hub.publisher import Publisher
+from timehc_trl.sampling.checkpoint import plain_model
 from timehc_trl.sampling.sampler import Request
 from timehc_trl.sampling.shared_prompt.attention import enable_shared_prompts
 from timehc_trl.store.run_record import read_record
@@ -27,7 +29,7 @@ from timehc_trl.training.scratch.optimizer import MuonWithAdamW
 from timehc_trl.training.sft.batches import ItemCollator, batch_items, to_dataset
 from timehc_trl.training.sft.config import TimeHCSFTConfig
 from timehc_trl.training.sft.lessons import LessonCorpus, check_reasoning, fit_lessons
-from timehc_trl.training.sft.sharing import SharedPass, plain_model, why_rows_stay_apart
+from timehc_trl.training.sft.sharing import SharedPass, why_rows_stay_apart
 from timehc_trl.training.sft.validation import judged_replies, reply_metrics
 from timehc_trl.training.trl_adapter.sft import PreparedSFTTrainer
 from timehc_trl.training.trl_adapter.trainer import DurableTrainer
@@ -116,7 +118,9 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
         self._validated = corpus
         try:
             given = None if eval_dataset is None else _to_dataset(corpus, self.args, self.args.eval_packing)
-            return super().evaluate(given, *args, **kwargs)
+            # A data loader draws a seed, and a resumed run may have gone without this validation.
+            with torch.random.fork_rng(devices=[]):
+                return super().evaluate(given, *args, **kwargs)
         finally:
             self._validated = None
 

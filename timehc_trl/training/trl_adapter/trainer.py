@@ -76,8 +76,8 @@ class DurableTrainer(Trainer):
         reference = getattr(self, "ref_model", None)
         if reference and policy is model and not self._is_sharded:
             self.accelerator.unwrap_model(reference, keep_torch_compile=False).load_state_dict(model.state_dict())
-        self._guard, self._sigterm = DivergenceGuard(), SaveOnSigterm()
-        for callback in (self._guard, self._sigterm, KeepBest()):
+        self._guard, self._sigterm, self._keep_best = DivergenceGuard(), SaveOnSigterm(), KeepBest()
+        for callback in (self._guard, self._sigterm, self._keep_best):
             self.add_callback(callback)
         install_log(self, lambda: self.run_folder)
         # It is prompted as this run prompts it, and has seen this run's stories only once training begins.
@@ -110,6 +110,7 @@ class DurableTrainer(Trainer):
         with self.plan.holding_folder(self.args), self._sigterm.listening():
             start = folders.starting_point(self.args, self.plan.record, resume, self.plan.inputs)
             self.load_progress(start.checkpoint)
+            self._keep_best.best_so_far = start.best
             self._open_folder(start)
             note_teaching(self.model, self.plan.prompter, self.plan.record)
             if resume:
@@ -177,7 +178,14 @@ class DurableTrainer(Trainer):
         else:
             self._restore_weights(Path(resume_from_checkpoint))
 
+    def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
+        # With a limit of 1, transformers would keep the best checkpoint and delete the one to resume from.
+        with replacing(self.args, save_total_limit=None):
+            return super()._finalize_training(*args, **kwargs)
+
     def _load_best_model(self) -> None:
+        if self.terminated:
+            return
         if self._is_sharded:
             super()._load_best_model()
         else:
