@@ -86,6 +86,22 @@ def test_the_weights_the_optimizer_and_the_files_take_what_was_estimated(plan, c
     assert sum(memory.disk_bytes(workload).values()) == pytest.approx(sum(f.stat().st_size for f in files), rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("flags", "most"),
+    [
+        ("--save_steps 2 --save_total_limit 1 --eval_strategy no", 2),
+        ("--save_steps 2 --save_total_limit 1 --metric_for_best_model loss", 3),
+        ("--load_best_model_at_end", 5),
+        ("--load_best_model_at_end --save_steps 5", 6),
+        ("--load_best_model_at_end --save_strategy best", 5),
+        ("--load_best_model_at_end --save_total_limit 3", 4),
+    ],
+)
+def test_the_checkpoints_of_best_validations_are_counted(plan, flags, most):
+    _, workload = plan(f"sft --max_steps 10 --eval_strategy steps --eval_steps 2 {flags}")
+    assert f"{most} checkpoints" in memory.disk_bytes(workload)
+
+
 @pytest.mark.parametrize("flags", ["", LORA, f"{LORA} --dtype bfloat16", f"{LORA} --load_in_4bit"])
 def test_the_copy_that_replies_are_decoded_from_is_counted(plan, flags):
     if "4bit" in flags:

@@ -56,6 +56,8 @@ class Workload:
     vllm_shards: int = 1
     saves: int
     save_total_limit: int | None
+    spares_best: bool = False
+    """Whether the best checkpoint stays beside the newest, even under a limit of 1."""
     warms_up: bool = False
 
     @property
@@ -121,7 +123,7 @@ def host_bytes(run: Workload, processes: int) -> float:
 
 def disk_bytes(run: Workload) -> dict[str, float]:
     """A new checkpoint is written before the oldest is deleted."""
-    kept = min(run.saves, (run.save_total_limit or run.saves) + 1)
+    kept = min(run.saves, max(run.save_total_limit or run.saves, 1 + run.spares_best) + 1)
     model = _saved_weights(run) * (run.held_bytes if run.is_deepspeed else run.trained_bytes)
     checkpoints = "1 checkpoint" if kept == 1 else f"{kept} checkpoints"
     return {checkpoints: kept * _checkpoint(run), "model": model * (1 + run.warms_up)}

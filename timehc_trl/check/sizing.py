@@ -12,6 +12,7 @@ from transformers import BitsAndBytesConfig, PreTrainedModel
 from timehc_trl.check.machine import Machine
 from timehc_trl.check.memory import Workload
 from timehc_trl.errors import InputError
+from timehc_trl.sampling.checkpoint import plain_model
 from timehc_trl.sampling.shared_prompt.attention import why_unsupported
 from timehc_trl.training.config import TimeHCConfig, derive_batch
 from timehc_trl.training.plan import Plan
@@ -49,9 +50,6 @@ class Sizer:
 
     def workload(self, engine: str, processes: int) -> Workload:
         args, optimizer, on_gpu = self.args, self.args.optim.value, self.machine.gpus > 0
-        steps, per_epoch = total_steps(self.plan, args, processes)
-        interval = {"no": math.inf, "epoch": per_epoch, "best": args.eval_steps or per_epoch}.get(args.save_strategy)
-        interval = interval or args.save_steps or math.inf
         dtype = (args.model_init_kwargs or {}).get("dtype", "float32")
         run = Workload(
             config=self.skeleton.config.get_text_config(),
@@ -70,8 +68,9 @@ class Sizer:
             batch=args.per_device_train_batch_size or 1,
             prompt_tokens=max(self.plan.train.lengths),
             checkpointing=args.gradient_checkpointing,
-            saves=math.ceil(steps / (interval * steps if interval < 1 else interval)),
+            saves=self._most_saves(processes),
             save_total_limit=args.save_total_limit,
+            spares_best=self._validates and args.metric_for_best_model is not None,
             warms_up=bool(self.plan.record["settings"].get("format_warmup_steps")),
         )
         return self._for_grpo(run, args) if isinstance(args, TimeHCConfig) else self._for_sft(run, args)
@@ -118,8 +117,28 @@ class Sizer:
 
     @property
     def _shares_prompt(self) -> bool:
-        plain = self.skeleton.get_base_model() if is_peft_model(self.skeleton) else self.skeleton
-        return self.args.share_prompt and not why_unsupported(plain)
+        return self.args.share_prompt and not why_unsupported(plain_model(self.skeleton))
+
+    @property
+    def _validates(self) -> bool:
+        return self.plan.validation is not None and self.args.eval_strategy != "no"
+
+    def _most_saves(self, processes: int) -> int:
+        """If every validation is a new best."""
+        args, (steps, per_epoch) = self.args, total_steps(self.plan, self.args, processes)
+
+        def interval(strategy: Any, every: float | None) -> int:
+            if strategy == "epoch":
+                return per_epoch
+            return math.ceil(every * steps if every < 1 else every) if every else steps
+
+        intervals = [interval(args.save_strategy, args.save_steps)] if args.save_strategy in ("steps", "epoch") else []
+        if self._validates and (args.load_best_model_at_end or args.save_strategy == "best"):
+            intervals.append(interval(args.eval_strategy, args.eval_steps))
+        if not intervals:
+            return 0
+        on_both = (steps - 1) // math.lcm(*intervals) if len(intervals) > 1 else 0
+        return sum((steps - 1) // every for every in intervals) - on_both + 1
 
     def _for_grpo(self, run: Workload, args: TimeHCConfig) -> Workload:
         replies = math.ceil(self.replies_a_step / run.processes)
@@ -138,7 +157,7 @@ class Sizer:
     def _for_sft(self, run: Workload, args: TimeHCSFTConfig) -> Workload:
         """A row of the batch is an item, which may be a whole story's questions or a pack."""
         tokens_of = shared_tokens if self._shares_prompt else padded_tokens
-        samples = self.plan.validation is not None and args.eval_strategy != "no" and args.eval_accuracy
+        samples = self._validates and args.eval_accuracy
         return replace(
             run,
             prompt_tokens=max(map(tokens_of, _items(self.plan, args))),
