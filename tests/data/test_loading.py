@@ -187,3 +187,9 @@ def test_a_prepared_folder_with_a_split_from_elsewhere_is_refused(name, tmp_path
     shutil.copy(folder / "train.jsonl", folder / "test.jsonl")
     with pytest.raises(InputError, match=r"test\.jsonl is not the file that manifest\.json describes"):
         load_examples(folder / name)
+
+
+def test_what_office_and_macos_leave_beside_a_file_is_no_split(tmp_path):
+    for name in ("train.xlsx", "~$train.xlsx", "._train.xlsx"):
+        (tmp_path / name).write_bytes(b"x")
+    assert split_names(tmp_path) == ["train"]

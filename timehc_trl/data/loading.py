@@ -134,6 +134,8 @@ def _split_files(folder: Path) -> dict[str, list[Path]]:
     read_manifest(folder)  # Refuses a newer format, and files that have changed.
     files: dict[str, list[Path]] = {}
     for file in sorted(folder.iterdir()):
+        if file.name.startswith(("~$", ".")):  # Such as the lock of an open workbook, or macOS's ._train.csv.
+            continue
         if file.suffix.lower() in READERS and file.name != MANIFEST_FILE and file.is_file() and file.stat().st_size:
             files.setdefault(file.stem, []).append(file)
     return files

@@ -88,7 +88,7 @@ class Example:
     def to_dict(self) -> dict[str, Any]:
         """The stored form: the nine core fields, any other that is set, then the user's own columns."""
         row = {name: getattr(self, name) for name in FIELDS}
-        stored = {name: value for name, value in row.items() if name in _ALWAYS_STORED or value}
+        stored = {name: value for name, value in row.items() if name in ALWAYS_STORED or value}
         return stored | {name: value for name, value in self.extra.items() if name not in FIELDS}
 
     @classmethod
@@ -99,4 +99,4 @@ class Example:
 
 
 FIELDS = tuple(declared.name for declared in fields(Example) if declared.name != "extra")
-_ALWAYS_STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])
+ALWAYS_STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])

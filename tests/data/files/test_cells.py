@@ -166,3 +166,24 @@ def test_any_cells_give_an_example_or_a_message():
         accepted += 1
         assert load_examples([example.to_dict()]) == [example]
     assert accepted > 300
+
+
+TURNS = [{"speaker": "Ann", "text": "It's here."}, {"speaker": "Bo", "text": "No."}]
+
+
+@pytest.mark.parametrize("cell", [str(TURNS), f"[{TURNS[0]}\n {TURNS[1]}]"], ids=["pandas", "datasets"])
+def test_turns_that_were_printed_into_a_cell(cell):
+    assert read(story=cell) == read(story=TURNS)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '{"A": "bowl", "B": "coat"}',
+        "{'B': 'coat', 'A': 'bowl'}",
+        "{'text': ['bowl', 'coat'], 'label': ['A', 'B']}",
+        "{'text': array(['bowl',\n       'coat'], dtype=object), 'label': array(['A', 'B'],\n      dtype=object)}",
+    ],
+)
+def test_labelled_choices_that_were_printed_into_a_cell(cell):
+    assert read(choices=cell).choices == ["bowl", "coat"]

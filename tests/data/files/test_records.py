@@ -100,6 +100,17 @@ def test_a_cell_that_the_spreadsheet_converted_is_refused(cell, style, tmp_path)
         load_examples(workbook(tmp_path, [["story", "question", "answer"], ["s", "q", cell]], number_format=style))
 
 
+def test_excels_escape_for_a_carriage_return_is_no_text(tmp_path):
+    book = workbook(tmp_path, [["story", "question", "answer"], ["Ann: Hi._x000D_\nBo: No.", "Who?", "Bo_x000D_\n"]])
+    (example,) = load_examples(book)
+    assert (example.story, example.answer) == (["Ann: Hi.", "Bo: No."], "Bo")
+
+
+def test_a_spreadsheets_error_stays_in_a_column_that_is_only_kept(tmp_path):
+    file = saved(tmp_path, "own.csv", "story,question,answer,share\ns,q,a,#DIV/0!\n")
+    assert load_examples(file)[0].extra == {"share": "#DIV/0!"}
+
+
 def test_two_sheets_of_examples_are_ambiguous(tmp_path):
     with pytest.raises(InputError, match="several sheets"):
         load_examples(workbook(tmp_path, [HEADER, *BODY], [HEADER, *BODY]))
@@ -116,6 +127,12 @@ REFUSED = {
     "fenced.jsonl": (f"```json\n{JSONL}```", "line 1: not valid JSON .* near '```json'"),
     "comma.csv": ("story,question,answer\n\nNoor left, sadly,Who left?,Noor\n", "row 3: the cell 'Noor' has no column"),
     "quote.csv": ('story,question,answer\ns,q,a\n"s,q,a\ns,q,a\n', "row 3: a quoted cell does not close"),
+    "lookup.csv": ("story,question,answer\ns,q,a\ns,r,#N/A\n", r"row 3: .* the answer into .* \(#N/A\)"),
+    "formula.csv": ("story,question,answer\n#NAME?,q,a\n", "row 2: the spreadsheet turned the story"),
+    "kind.csv": ("story,question,answer,kind\ns,q,a,false belief\n", "row 2: .* --columns kind="),
+    "depth.csv": ("story,question,answer,depth\ns,q,a,hard\n", "row 2: .* --columns depth="),
+    "pandas.json": (json.dumps({name: {"0": cell} for name, cell in ROWS[0].items()}), 'orient="records"'),
+    "columns.json": (json.dumps({name: [cell] for name, cell in ROWS[0].items()}), 'orient="records"'),
     "short.csv": ("story,question,answer\ns,q\n", "row 2: the answer is empty"),
     "twice.csv": ("story,question,answer,answer\ns,q,a,b\n", "two columns are named 'answer'"),
     "names.csv": ("Title\ncontext;question;answer\ns;q;a\n", "'story' among 'context', .* --columns story=NAME"),

@@ -21,6 +21,8 @@ from timehc_trl.task.example import KINDS, LETTERS, Example, Kind
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+,?\s*+)*+\]")
+_PRINTED_ARRAY = re.compile(rf"array\((\[(?:{_QUOTED}|[\s,])*+\]),\s*dtype=object\)")
+_BETWEEN_MAPPINGS = re.compile(r"(?<=\})\s+(?=\{')")
 _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utterance", "content", "value")
 _PLAIN_FIELDS = (
     *("id", "source", "story_id", "question", "task", "question_type", "rules"),
@@ -53,7 +55,7 @@ def read_row(row: Mapping[str, Any], layout: Layout, columns: Columns) -> Row:
         return Row(Example.from_dict(cells | extra), is_stored=True)
 
     texts: dict[str, Any] = {field: _text(cells.get(field), field) for field in _PLAIN_FIELDS}
-    kind = cast(Kind | None, _text(cells.get("kind"), "kind").lower() or None)
+    kind = _kind(cells.get("kind"))
     story = _story(cells["story"], kind)
     choices = _choices(cells.get("choices"))
     answer = _answer(cells.get("answer"), choices)
@@ -157,8 +159,17 @@ def _as_list(value: Any) -> list[Any] | None:
     return None
 
 
+def _with_mappings(value: Any) -> Any:
+    """A mapping, or a list of them, that pandas or `datasets` printed into a cell. Any other value stays as it is."""
+    if isinstance(value, str) and (text := value.strip()).startswith(("{'", '{"', "[{'")):
+        with suppress(ValueError, SyntaxError, TypeError):
+            printed = ast.literal_eval(_BETWEEN_MAPPINGS.sub(",", _PRINTED_ARRAY.sub(r"\1", text)))
+            return printed if isinstance(printed, dict | list) else value
+    return value
+
+
 def _story(value: Any, kind: Kind | None) -> list[str]:
-    if (units := _as_list(value)) is None:
+    if (units := _as_list(_with_mappings(value))) is None:
         return split_story(_text(value, "story"), kind)
     return [text for unit in units if (text := _turn(unit) if isinstance(unit, dict) else _text(unit, "story's unit"))]
 
@@ -184,7 +195,7 @@ def _items(value: Any, field: str) -> list[str]:
 
 
 def _choices(value: Any) -> list[str]:
-    if isinstance(value, dict):
+    if isinstance(value := _with_mappings(value), dict):
         value = _labelled_choices(value)
     choices = _items(value, "choices")
     if isinstance(value, str) and "|" not in value:
@@ -217,15 +228,28 @@ def _answer(value: Any, choices: list[str]) -> str | list[str]:
     return [text for member in members if (text := _text(member, "answer's item"))]
 
 
+def _kind(value: Any) -> Kind | None:
+    if (text := _text(value, "kind").lower()) and text not in KINDS:
+        raise _not_that_field("kind", text, f"one of {', '.join(KINDS)}")
+    return cast(Kind | None, text or None)
+
+
 def _depth(value: Any) -> int | None:
     if (text := _text(value, "depth")).lower() in _NO_NUMBER:
         return None
     if not (number := re.fullmatch(r"(\d{1,3})(?:[.,]0{1,2})?", text)):
-        raise InputError(f"the depth is {text[:40]!r}; it must be a whole number from 0, or empty")
+        raise _not_that_field("depth", text, "a whole number from 0, or empty")
     return int(number[1])
 
 
 def _flag(value: Any, field: str) -> bool:
     if (text := _text(value, field).lower()) not in _TRUTH:
-        raise InputError(f"{field} is {text[:40]!r}; it must be true or false")
+        raise _not_that_field(field, text, "true or false")
     return _TRUTH[text]
+
+
+def _not_that_field(field: str, text: str, wanted: str) -> InputError:
+    return InputError(
+        f"the {field} is {text[:40]!r}; it must be {wanted}. If your column means something else, "
+        f"ignore it with --columns {field}="
+    )

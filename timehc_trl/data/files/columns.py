@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import chain, takewhile
 
 from timehc_trl.errors import InputError
-from timehc_trl.task.example import FIELDS, LETTERS
+from timehc_trl.task.example import ALWAYS_STORED, FIELDS, LETTERS
 
 _REQUIRED = ("story", "question", "answer")
-_STORED = frozenset(FIELDS[: FIELDS.index("depth") + 1])
 _NAMES_FOR_CHOICES = ("options", "answer_choices", "answer_options", "alternatives", "endings")
 _LETTERED_STEMS = ("option", "choice", "opt", "answer", "选项", "")
 # Not "answer", since answer1 and answer2 may be two raters' labels.
@@ -69,7 +68,7 @@ class Columns:
                 fields[field] = found
         free = tuple(name for name in names if name not in chain(*fields.values()))
         # In a file that we wrote, a column such as "Task" is the user's own, and must stay so.
-        for field in [field for field in FIELDS if field in names] if _STORED.issubset(names) else FIELDS:
+        for field in [field for field in FIELDS if field in names] if ALWAYS_STORED.issubset(names) else FIELDS:
             if field not in self.mapped and (found := _one_matching(field, free)):
                 fields[field] = found
         if "choices" not in fields and "choices" not in self.mapped and (found := _choice_columns(free)):

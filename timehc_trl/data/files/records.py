@@ -22,6 +22,7 @@ _MAX_LINE = 8 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one.
 _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
 _LONGEST_NAME = 60
+_SPREADSHEET_ERRORS = frozenset(["#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#ERROR!"])
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def _rows_in(document: Any, file: Path, columns: Columns) -> list[Any]:
             raise InputError(f"{file} holds several lists of rows ({', '.join(lists[:5])}); save each as its own file")
         if lists:
             return document[lists[0]]
+    if isinstance(document, dict) and document and all(isinstance(cells, list | dict) for cells in document.values()):
+        raise InputError(f'{file} is not a list of rows; from pandas, save it with orient="records"')
     return [document]
 
 
@@ -117,12 +120,12 @@ def _read_separated(file: Path, columns: Columns) -> Records:
     return _table(_separated_rows(chain(top, lines), separator, file), f"{file}", columns)
 
 
-def _separated_rows(lines: Iterable[str], separator: str, file: Path) -> Iterator[list[str]]:
+def _separated_rows(lines: Iterable[str], separator: str, file: Path) -> Iterator[list[Any]]:
     count = 0
     try:
         for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             count += 1
-            yield row
+            yield [ConvertedCell(cell) if cell in _SPREADSHEET_ERRORS else cell for cell in row]
     except csv.Error as error:
         quoting = 'a quoted cell does not close where it should; inside one, write " as ""'
         cause = f"{TOO_LONG}, or a quoted cell never closes" if "limit" in str(error) else quoting
@@ -158,7 +161,7 @@ def _typed_text(cell: Any) -> str | ConvertedCell:
     if cell.data_type == "e" or cell.is_date:
         return ConvertedCell(str(value))
     if isinstance(value, str):
-        return value
+        return value.replace("_x000D_", "\r")  # How Excel stores a carriage return, which openpyxl leaves as it is.
     if isinstance(value, bool):
         return str(value).upper()
     number = f"{value:.15g}"
