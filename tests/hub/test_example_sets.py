@@ -1,6 +1,7 @@
 import io
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import DatasetCard
@@ -153,8 +154,11 @@ def test_a_folders_splits_are_all_sent_and_its_other_files_are_named(hub, tmp_pa
     assert "Files that are not sent: clients, train.replies." in capsys.readouterr().err
 
 
-def test_rows_that_another_tool_pushed_are_not_hidden(hub, tmp_path):
-    hub.repos["dataset", "ada/set"] = Repo(private=True, branches={"main": {"data/train-00000-of-00001.parquet": b""}})
+@pytest.mark.parametrize("name", ["data/train-00000-of-00001.parquet", "data/train.parquet", "train.jsonl.gz"])
+def test_rows_that_another_tool_pushed_are_neither_hidden_nor_rewritten(hub, tmp_path, name):
+    theirs = io.BytesIO()
+    pq.write_table(pa.table({"story": ["Ida hid it. Bo left."], "question": ["Who?"], "answer": ["Ida"]}), theirs)
+    hub.repos["dataset", "ada/set"] = Repo(private=True, branches={"main": {name: theirs.getvalue()}})
     with pytest.raises(InputError, match="did not write"):
         push_dataset(written(tmp_path / "test.jsonl", [OWN]), "set")
 

@@ -2,6 +2,7 @@ import ast
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.scripted import ScriptedSampler
 from timehc_trl import Example, InputError
 from timehc_trl.data.identity import story_fingerprint
 from timehc_trl.data.sources import SOURCES
+from timehc_trl.data.writing import write_examples
 from timehc_trl.evaluation.run import evaluate_model
 from timehc_trl.hub import push_model, write_model_card
 from timehc_trl.task.paradigms import PARADIGMS
@@ -188,6 +190,20 @@ def test_scores_stay_on_the_hub_for_as_long_as_their_weights_do(hub, finished_ru
     push_model(folder, "tom")
     assert b"75.0" in first
     assert b"75.0" not in files["README.md"]
+
+
+@pytest.mark.parametrize("source", ["/srv/acme/call", "C:\\acme", "acme.docx", "https://acme.org/7", "ida@acme.org"])
+def test_no_name_of_a_file_is_published_as_a_source_or_a_split(hub, finished_run, evaluate, tmp_path, source):
+    folder = finished_run("acme_run", sources={source: 3, f"b{source}": 2, "support calls": 1})
+    write_examples([replace(example, source=source) for example in EXAMPLES], tmp_path / "set" / "acme_calls.jsonl")
+    evaluate_model(str(folder), tmp_path / "set", tmp_path / "eval", split="acme_calls", backend="transformers")
+    write_model_card(folder, [tmp_path / "eval"])
+    push_model(folder, "tom")
+    files = hub.repos["model", "ada/tom"].files
+    assert [name for name, content in files.items() if b"acme" in content] == []
+    assert b"| 4 | 75.0" in files["README.md"]
+    sources = json.loads(files["timehc_run.json"])["data"]["sources"]
+    assert (sorted(sources.values()), sources["support calls"]) == ([1, 2, 3], 1)
 
 
 def test_a_run_of_an_earlier_release_gets_a_card(tmp_path):

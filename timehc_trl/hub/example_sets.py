@@ -20,11 +20,11 @@ from timehc_trl.hub.local_splits import read_splits
 from timehc_trl.hub.upload import CARD_FILE, Repository, Upload
 from timehc_trl.store.provenance import file_hash
 from timehc_trl.store.run_samples import SAMPLES_FILE
-from timehc_trl.task.example import Example
+from timehc_trl.task.example import ALWAYS_STORED, Example
 from timehc_trl.traces.files import TraceFiles
 
 _DATA_FILE = re.compile(r"data/(\w+)\.parquet")
-_DATA_SUFFIXES = (".parquet", ".arrow", ".csv", ".tsv", ".json", ".jsonl")
+_DATA_SUFFIXES = (".parquet", ".arrow", ".csv", ".tsv", ".json", ".jsonl", ".gz", ".zst", ".zip")
 
 
 def push_dataset(
@@ -131,11 +131,12 @@ class DatasetPush:
 def _splits_on_hub(repository: Repository) -> dict[str, list[Example]]:
     splits = {}
     for name in repository.file_names:
-        if (ours := _DATA_FILE.fullmatch(name)) and (file := repository.download(name)):
-            splits[ours[1]] = load_examples(pq.read_table(file).to_pylist())
+        split = _DATA_FILE.fullmatch(name)
+        if split and (file := repository.download(name)) and ALWAYS_STORED.issubset(pq.read_schema(file).names):
+            splits[split[1]] = load_examples(pq.read_table(file).to_pylist())
         elif Path(name).suffix.lower() in _DATA_SUFFIXES:
             raise InputError(
-                f"{repository.repo_id} holds {name}, which `timehc push` did not write and its card would hide;"
+                f"{repository.repo_id} holds {name}, which `timehc push` did not write and would hide or change;"
                 " choose another repository"
             )
     return dict(sorted(splits.items(), key=lambda split: split[0] != "train"))

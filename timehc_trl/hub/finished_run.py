@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from timehc_trl.errors import InputError
-from timehc_trl.hub.public_settings import public_settings
+from timehc_trl.hub.public_settings import public_settings, public_source
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG, adapter_base
 from timehc_trl.store.names import hub_ids
 from timehc_trl.store.provenance import UNKNOWN, model_fingerprint
@@ -122,5 +122,6 @@ def _public_record(stored: _Record, repositories: dict[str, str]) -> dict[str, A
 
 def _public_data(data: _Data, repositories: dict[str, str]) -> dict[str, Any]:
     parts = [{"name": repositories.get(part.name or ""), "rows": part.rows} for part in data.parts]
-    public = vars(data) | {"name": repositories.get(data.name or ""), "parts": parts}
+    sources = {public_source(source): rows for source, rows in data.sources.items()}
+    public = vars(data) | {"name": repositories.get(data.name or ""), "sources": sources, "parts": parts}
     return {name: value for name, value in public.items() if name != "stories" or value is not None}

@@ -10,7 +10,7 @@ from timehc_trl.data.loading import load_examples, split_names
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import Example
 
-_SPLIT_WORDS = ("train", "validation", "valid", "val", "dev", "test", "eval", "ood")
+SPLIT_WORDS = ("train", "validation", "valid", "val", "dev", "test", "eval", "ood")
 _SPLIT_NAME = re.compile(r"\w+", re.ASCII)
 
 
@@ -38,10 +38,10 @@ def read_splits(
     stems = split_names(path)
     words = {stem: word for stem in stems if (word := _split_word(stem))}
     if not words:
-        raise InputError(f"{path} holds neither a finished training run nor files named {', '.join(_SPLIT_WORDS)}")
+        raise InputError(f"{path} holds neither a finished training run nor files named {', '.join(SPLIT_WORDS)}")
     uses = Counter(words.values())
     splits: dict[str, LocalSplit] = {}
-    for stem in sorted(words, key=lambda stem: _SPLIT_WORDS.index(words[stem])):
+    for stem in sorted(words, key=lambda stem: SPLIT_WORDS.index(words[stem])):
         name = words[stem] if uses[words[stem]] == 1 else "_".join(_words(stem))
         if name in splits:
             raise InputError(f"{splits[name].stem} and {stem} in {path} would both be the split {name}; rename one")
@@ -51,7 +51,7 @@ def read_splits(
 
 def _split_word(stem: str) -> str | None:
     """The one split that a name such as `My_Test` speaks of. What lies beside traces, as `test.replies`, has none."""
-    named = set(_words(stem)).intersection(_SPLIT_WORDS)
+    named = set(_words(stem)).intersection(SPLIT_WORDS)
     return named.pop() if len(named) == 1 and not stem.endswith((".replies", ".traces")) else None
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from timehc_trl.data.identity import fingerprint
+
 # Numbers and switches may always go, since they can be no path, address or key. Text goes only under these names.
 _WORDS = frozenset(
     {
@@ -21,6 +23,7 @@ _GROUPS = frozenset(
     {"adapter", "quantization", "model_init_kwargs", "generation_kwargs", "lr_scheduler_kwargs", "teacher", "filters"}
 )
 _WORD = re.compile(r"[\w.-]+")
+_PATH_OR_ADDRESS = re.compile(r"[/\\@]|\.[A-Za-z]\w{1,4}$")
 _UNNAMED = "custom"
 
 
@@ -42,6 +45,11 @@ def _is_public(name: str, value: Any) -> bool:
     if isinstance(value, str):
         return name in _WORDS and _WORD.fullmatch(value) is not None
     return isinstance(value, int | float)
+
+
+def public_source(source: str) -> str:
+    """A user's `source` column often says which file, page or sender a row came from. A hash keeps those apart."""
+    return f"{_UNNAMED}-{fingerprint(source)[:8]}" if _PATH_OR_ADDRESS.search(source) else source
 
 
 def plug_in_name(plug_in: Any) -> str:

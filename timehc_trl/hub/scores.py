@@ -13,7 +13,8 @@ from timehc_trl.evaluation.rescoring import judged_again
 from timehc_trl.evaluation.scores import Scorer
 from timehc_trl.hub.credits import source_name
 from timehc_trl.hub.finished_run import FinishedRun
-from timehc_trl.hub.public_settings import plug_in_name
+from timehc_trl.hub.local_splits import SPLIT_WORDS
+from timehc_trl.hub.public_settings import plug_in_name, public_source
 from timehc_trl.report.table import Cell, Number, Table
 from timehc_trl.store.provenance import UNKNOWN, compare
 from timehc_trl.task.collapse import Collapse
@@ -101,9 +102,10 @@ def _scores(scorer: Scorer, settings: RunSettings, run: FinishedRun) -> Iterator
             if not len(rows):
                 continue
             scores = scorer.scores(rows)
-            splits = " and ".join(sorted({scorer.predictions[row].split for row in rows} - {""}))
+            # In a folder, a split of any other name is a file of the user's.
+            splits = " and ".join(sorted({scorer.predictions[row].split for row in rows}.intersection(SPLIT_WORDS)))
             yield Score(
-                source=source,
+                source=public_source(source),
                 data=f"{splits} {settings.examples_fingerprint[:8]}".strip(),
                 stories=stories,
                 conditions=_conditions(settings, run),
