@@ -317,3 +317,9 @@ def test_any_small_or_odd_file_gives_a_page_and_valid_json(seed, tmp_path, capsy
     page = capsys.readouterr().out
     assert "Verdict" in page
     assert "\x1b" not in page
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_few_open_answers_that_all_differ_are_no_shortcut(count):
+    rows = [{"story": f"Ann hid key {at}. Bo left.", "question": "Why?", "answer": f"plan {at}"} for at in range(count)]
+    assert audit(rows)["verdict"][0].startswith("Shortcuts could not be tested")

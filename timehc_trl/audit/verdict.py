@@ -69,7 +69,8 @@ def largest(groups: Mapping[str, Scores]) -> dict[str, Scores]:
 
 def _finding(scores: Scores) -> Finding:
     (low, high), chance = scores["best"]["interval"], scores["chance"] or 0.0
-    if low > chance + _MARGIN:
+    # With nothing tested, the commonest label wins only by counting the very row that it is scored on.
+    if scores["tested"] and low > chance + _MARGIN:
         return Finding.SOLVED if scores["best"]["accuracy"] >= _SOLVED else Finding.BEATS_CHANCE
     if _is_untested(scores):
         return Finding.UNTESTED
