@@ -66,6 +66,14 @@ def test_worked_groups_under_the_rules_without_a_bonus(tmp_path, rule, answers, 
     assert advantage_rule(args)(step, args)[0].tolist() == pytest.approx(expected, abs=1e-3)
 
 
+def test_disagree_pays_nothing_for_giving_no_answer(tmp_path):
+    step = one_group(["jar", "jar", "box"], ["jar"] * 4)
+    step.replies[0][1] = judge("<think>It was moved, and", "box", finish_reason="length")
+    args = config(tmp_path, temporal_mode="disagree")
+    wrong, cut_off, right = advantage_rule(args)(step, args)[0].tolist()
+    assert cut_off == wrong < 0 < right
+
+
 @pytest.mark.parametrize(
     ("answers", "expected"), [("jar jar box box", [0, 0, 0, 0]), ("jar tin box box", [-1, 1, 0, 0])]
 )

@@ -22,6 +22,7 @@ from transformers import (
 )
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
+from timehc_trl.sampling.checkpoint import plain_model
 from timehc_trl.sampling.precision import decoding_copy, packed_copy
 from timehc_trl.sampling.shared_prompt.attention import layout_attention
 from timehc_trl.sampling.shared_prompt.live_rows import LiveRows
@@ -56,7 +57,7 @@ def generate(
     model that `why_unsupported` passes and settings among `GENERATION_KWARGS`. `dtype` is that of mixed precision.
     `tokenizer` is needed for `config.stop_strings`. The model, plain or PEFT's, is left as it was.
     """
-    plain = model.get_base_model() if is_peft_model(model) else model
+    plain = plain_model(model)
     learns_a_prompt = is_peft_model(model) and model.active_peft_config.is_prompt_learning
     inputs = _left_padded(prompts, config.pad_token_id or 0, plain.device)
     width = inputs["input_ids"].size(1)

@@ -28,6 +28,9 @@ def disagree(step: Step, args: TimeHCConfig) -> torch.Tensor:
             for group, twin_group in zip(step.replies, step.twin_replies, strict=True)
         ]
     )
+    # Otherwise a reply could dodge the penalty by giving no answer, as by running into the length limit.
+    abstains = torch.tensor([[reply.answer is None for reply in group] for group in step.replies])
+    echoes = torch.where(abstains, echoes.amax(dim=1, keepdim=True), echoes)
     for places in step.comparable_places():
         echoes[:, places] = centred(echoes[:, places])
     return discount(step, args) - _ECHO_PENALTY * echoes * (1 - step.twin_accuracy.nan_to_num())
