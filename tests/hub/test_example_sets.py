@@ -45,7 +45,8 @@ def traces(tmp_path, monkeypatch):
 def test_the_trackers_accounts_are_not_credited_to_a_model():
     accounts = list(generate_examples(2, StorySettings(with_reasoning=True)))
     assert "model-labelled" not in dataset_card("set", {"train": accounts})
-    assert "model-labelled" in dataset_card("set", {"train": [replace(OWN, reasoning="It moved.")]})
+    card = dataset_card("set", {"train": [replace(OWN, reasoning="It moved.")]})
+    assert "model-labelled" in card and "No record says who wrote" in card and "No person checked" not in card
 
 
 def test_splits_come_back_from_datasets_as_they_were(hub, tmp_path):

@@ -78,7 +78,7 @@ def _has_trace(example: Example) -> bool:
 
 def _describe_traces(split: str, record: TraceRecord | None) -> dict[str, Any]:
     if not record:
-        return {"name": split, "teacher": "a model that was not recorded"}
+        return {"name": split, "teacher": None}
     counts = record["counts"]
     groups = [("all", counts), *((source_name(name), group) for name, group in counts["by_source"].items())]
     groups += [(f"depth {depth}", group) for depth, group in counts["by_depth"].items() if depth != "unknown"]

@@ -89,6 +89,14 @@ def test_choices_that_no_column_name_shows_are_asked_for(cells, column):
     assert load_examples(rows, columns={"choices": ""})[0].answer == "0"
 
 
+@pytest.mark.parametrize("last", ["choice 3 (optional)", "Choice_4"])
+def test_a_choice_whose_column_breaks_the_run_is_not_lost(last):
+    rows = [ROW | {"choice 1": "Ana", "choice 2": "Bo", "choice 2 notes": "", last: "Cy", "answer": "Ana"}]
+    with pytest.raises(InputError, match="looks like one more choice after 'choice 2'"):
+        load_examples(rows)
+    assert load_examples(rows, columns={"choices": f"choice 1,choice 2,{last}"})[0].choices == ["Ana", "Bo", "Cy"]
+
+
 def test_a_lettered_label_without_choices_is_refused():
     with pytest.raises(InputError, match="the letter B, but there are no choices"):
         answers("B) To help Nell")

@@ -102,6 +102,13 @@ def _choice_columns(names: tuple[str, ...]) -> tuple[str, ...]:
     runs += [[f"{stem}{number}" for number in range(first, 27)] for stem in _NUMBERED_STEMS for first in (0, 1)]
     for run in runs:
         if len(present := list(takewhile(by_name.__contains__, run))) > 1:
+            # A bare letter, such as a column N, is too common to be taken for a choice.
+            later = [name for name in run[len(present) :] if len(name) > 1]
+            if left_out := [name for name in names if re.split(r"\W", _plain(name))[0] in later]:
+                raise InputError(
+                    f"the column {left_out[0]!r} looks like one more choice after {by_name[present[-1]]!r};"
+                    " name all the columns of choices with --columns choices=NAME1,NAME2"
+                )
             return tuple(by_name[name] for name in present)
     return ()
 
