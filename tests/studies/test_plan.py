@@ -53,6 +53,14 @@ def test_another_seed_also_trains_a_parent_that_has_several(capsys):
     assert list(planned) == ["data/train.jsonl", "data/test.jsonl", *models, "evals/rl-seed5-greedy"]
 
 
+@pytest.mark.parametrize("only", [(), ("--only", "warm", "rl")])
+def test_a_seed_that_the_file_lists_starts_from_the_same_model_whatever_seeds_are_asked_for(capsys, only):
+    whole = commands(capsys, "--set", "models.rl.seeds=[1, 2]")
+    planned = commands(capsys, "--set", "models.rl.seeds=[1, 2]", *only, "--seeds", "2", "3")
+    assert planned["models/rl-seed2"] == whole["models/rl-seed2"]
+    assert "--model_name_or_path=out/models/warm-seed3" in planned["models/rl-seed3"]
+
+
 def test_a_checkpoint_is_scored_for_each_seed(capsys):
     edit("study.yaml", "evaluations:", "  early: {model_name_or_path: $warm/checkpoint-1}\nevaluations:")
     planned = commands(capsys, "--set", "seeds=[1, 2]", "evaluations.greedy.models=early")

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.studies.small_study import edit, read
+from timehc_trl.studies import processes as processes_module
 from timehc_trl.studies.processes import Processes
 
 # As `accelerate launch` does on one GPU, it starts a worker and passes no signal on.
@@ -64,6 +65,15 @@ def test_stopping_reaches_a_launchers_worker_and_waits_for_it(tmp_path, monkeypa
     processes.stop()
     assert wait_for(processes.ended)[0].status == 143
     assert Path("saved").exists()
+
+
+def test_a_stop_reaches_a_stage_that_has_only_just_been_forked(monkeypatch):
+    run_stage = processes_module._run_stage
+    monkeypatch.setattr(processes_module, "_run_stage", lambda stage: time.sleep(0.5) or run_stage(stage))
+    processes = Processes()
+    processes.start([sys.executable, "-c", "pass"], None, None)
+    processes.stop()
+    assert wait_for(processes.ended)[0].status == 143
 
 
 def start_study(*flags):

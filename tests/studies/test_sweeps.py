@@ -1,10 +1,13 @@
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from tests.studies.small_study import edit, read, run_study
+from timehc_trl import InputError
 from timehc_trl.store.provenance import model_fingerprint
+from timehc_trl.studies.sweeps import Sweep
 
 pytestmark = pytest.mark.usefixtures("finished_study")
 LOW, HIGH = (f"sweeps/rl/learning_rate={rate}-seed1" for rate in ("0.001", "0.002"))
@@ -94,3 +97,22 @@ def test_a_sweep_that_cannot_be_trusted_is_refused(sweep, capsys, old, new, caus
     with pytest.raises(SystemExit, match="2"):
         run_study("--dry_run")
     assert cause in capsys.readouterr().err
+
+
+def test_arms_that_only_change_their_names_are_not_trained_again(sweep):
+    run_study("--only", "rl", "--seeds", "1")
+    edit("study.yaml", "[0.001, 0.002]", "[0.001, 0.002]\n    top_p: [1.0]")
+    assert run_study("--only", "rl", "--seeds", "1") == []
+    assert read("out/sweeps/rl/choice.json")["chosen"] == "learning_rate=0.001,top_p=1.0"
+
+
+def test_a_model_does_not_follow_its_arm_to_other_settings(sweep):
+    run_study("--only", "rl", "--seeds", "1")
+    weights = model_fingerprint(Path("out/models/rl-seed1"))
+    # The arms are trained anew, and the study stops before it has chosen among them.
+    with pytest.raises(SystemExit), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Sweep, "choose", Mock(side_effect=InputError("stopped")))
+        run_study("--only", "rl", "--seeds", "1", "--set", "models.rl.max_steps=2")
+
+    assert run_study("--only", "rl", "--seeds", "1", "--set", "models.rl.learning_rate=0.001") == []
+    assert model_fingerprint(Path("out/models/rl-seed1")) == weights

@@ -31,10 +31,15 @@ def plan_study(
     """
     entries = Entries.of(study)
     refuse_unknown(only, entries.data | entries.models, "--only: there is no data or model called ")
-    planner = _Planner(entries, folder, flags or {}, only or list(entries.models), seeds)
-    stages = [*planner.data_stages(), *planner.model_stages()]
+    planner = _Planner(entries, folder, flags or {})
+    stages = planner.stages()
     if not only and not seeds:
         return [*stages, planner.report_stage(stages)]
+    if seeds:
+        # A stage that the file has stays as it is there, or it would be redone now and again with the whole study.
+        in_file = {stage.output for stage in stages}
+        reseeded = _Planner(entries, folder, flags or {}, only or list(entries.models), seeds)
+        stages += [stage for stage in reseeded.stages() if stage.output not in in_file]
     wanted = [
         stage
         for stage in stages
@@ -57,7 +62,12 @@ class _Target:
 
 class _Planner:
     def __init__(
-        self, entries: Entries, folder: Path, flags: FlagTable, reseeded: Collection[str], added_seeds: Sequence[int]
+        self,
+        entries: Entries,
+        folder: Path,
+        flags: FlagTable,
+        reseeded: Collection[str] = (),
+        added_seeds: Sequence[int] = (),
     ) -> None:
         self._entries, self._folder, self._flags = entries, folder, flags
         self._reseeded, self._added_seeds = reseeded, added_seeds
@@ -69,7 +79,10 @@ class _Planner:
             if not _REFERENCE.fullmatch(model)
         }
 
-    def data_stages(self) -> Iterator[Stage]:
+    def stages(self) -> list[Stage]:
+        return [*self._data_stages(), *self._model_stages()]
+
+    def _data_stages(self) -> Iterator[Stage]:
         for name, entry in self._entries.data.items():
             arms = self._arms(entry)
             if len(arms) > 1:
@@ -82,7 +95,7 @@ class _Planner:
             yield Stage(entry.command, self._filled(name, arms[""], None, own), output, entry=name)
             self._targets[name] = _Target(str(output))
 
-    def model_stages(self) -> Iterator[Stage]:
+    def _model_stages(self) -> Iterator[Stage]:
         for entry in self._entries.models.values():
             arms, seeds, sweep = self._arms(entry), self._seeds(entry), None
             if len(arms) > 1:

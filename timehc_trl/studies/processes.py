@@ -84,7 +84,10 @@ class Processes:
             for stream in (1, 2):
                 os.dup2(output, stream)
         with noting_signals() as received:
+            # Held back until the stage has dropped this handler, which would swallow them.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
             child = psutil.Process(_fork(partial(_run_stage, stage)))
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
             while _is_alive(child):
                 if select.select([self._watched], [], [], _POLL_SECONDS)[0] or received:
                     _stop_family(child)
@@ -131,6 +134,7 @@ def _send_outcome(receiver: Connection, sender: Connection, function: Callable[[
 def _run_stage(stage: Callable[[], None]) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     try:
         stage()
     finally:

@@ -114,6 +114,7 @@ class Progress:
     def set_aside(self, stage: Stage) -> Path | None:
         """Make room for a new output. Returns where the old one went, if it was more than a link."""
         name, place = self.name(stage), None
+        self._remove_links_to(stage.output)
         if stage.output.is_symlink():
             stage.output.unlink()
         elif any(file.exists() for file in stage.files):
@@ -128,21 +129,28 @@ class Progress:
         self.write()
         return self._folder / place if place else None
 
+    def _remove_links_to(self, output: Path) -> None:
+        """They would lead to whatever is written there next, under the record of what was there before."""
+        for link in (self._folder / name for name in self._stages):
+            if not output.is_symlink() and link.is_symlink() and link.resolve() == output.resolve():
+                link.unlink()
+
     def find_equal(self, stage: Stage, provenance: Provenance) -> Path | None:
         """An output that was made in just this way: one set aside, or a sweep's arm, or the model now being swept."""
         if UNKNOWN in provenance.values():
             return None
         name = self.name(stage)
-        is_arm = name.startswith(f"{SWEEPS_FOLDER}/")
-        kin = f"models/{stage.entry}-seed" if is_arm else f"{SWEEPS_FOLDER}/{stage.entry}/"
+        # An arm's name changes when another flag is swept, so an arm looks among the other arms too.
+        arms = f"{SWEEPS_FOLDER}/{stage.entry}/"
+        kin = (arms, f"models/{stage.entry}-seed") if name.startswith(arms) else arms
         candidates = {place: record for place, record in self._stages.items() if place.startswith(kin)}
         for place, record in [*candidates.items(), *reversed(self._replaced.items())]:
             path = self._folder / place
             is_usable = record.finished and _is_whole(stage, path)
             if place in self._replaced:
                 # A stopped stage resumes, and stored replies are judged again, only where they were written.
-                was_here = place.split("/", 2)[2] == name
-                is_usable = path.exists() if was_here else is_usable and is_arm
+                origin = place.split("/", 2)[2]
+                is_usable = path.exists() if origin == name else is_usable and origin.startswith(kin)
             if is_usable and not path.is_symlink() and _holds(record, provenance):
                 return path
         return None
