@@ -54,6 +54,7 @@ def test_the_report_sets_one_models_modes_side_by_side(report):
     assert [section.title for section in table.sections] == ["m-seed1-own", "m-seed2-own"]
     shown = [table.cell("m-seed1-own", "Beliefs", column).value for column in table.columns]
     assert shown == pytest.approx([20, 0.7, 0.3, 0.8, 0.5])
+    assert table.cell("m-seed1-own", "Beliefs", "Deliberate").mark == "†", "one label answers every question"
     assert table.cell("m-seed1-own", "Depth 0", "Thinking gain").value == pytest.approx(-0.1)
     assert "started intuitive" in report.tables["runs"].cell("", "m-seed1-intuitive", "Prompt and decoding")
     assert all(row.label.endswith("− m-seed1-own") for row in report.tables["differences"].rows)

@@ -9,6 +9,7 @@ from timehc_trl.errors import InputError
 from timehc_trl.evaluation.predictions import RunSettings, read_predictions, read_settings
 from timehc_trl.evaluation.rescoring import rescore
 from timehc_trl.store.provenance import JUDGE, UNKNOWN
+from timehc_trl.store.records import validated
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import judge
 from timehc_trl.task.paradigms import PARADIGMS
@@ -96,5 +97,5 @@ def test_a_served_run_of_format_2_opens_whole():
         (True, True, "tin"),
         (False, False, "tin"),
     ]
-    assert RunSettings.from_dict(json.loads((folder / "summary.json").read_bytes())["settings"]) == settings
+    assert validated(RunSettings, json.loads((folder / "summary.json").read_bytes())["settings"], folder) == settings
     assert [row.correct for row in rescore(folder).predictions] == [row.correct for row in predictions] == [True, False]

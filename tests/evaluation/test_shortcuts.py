@@ -4,9 +4,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from timehc_trl import Example, InputError
+from timehc_trl import Example
 from timehc_trl.data.benchmarks.reading import read_benchmark
-from timehc_trl.evaluation.shortcuts import PER_SOURCE, Baselines, best_shortcut, shortcut_scores
+from timehc_trl.evaluation.shortcuts import PER_SOURCE, Baselines
 
 STORY = [
     "The plum is in the red_tin.",
@@ -16,6 +16,14 @@ STORY = [
     "Ivo moved the plum to the basket.",
 ]
 PLACES = ["basket", "tall_vase", "old_blue_jar", "blue_jar", "red_tin"]
+
+
+def shortcut_scores(examples):
+    return Baselines(examples).scores(np.arange(len(examples)))
+
+
+def best_shortcut(examples):
+    return Baselines(examples).best(np.arange(len(examples)))
 
 
 def asked(answer, question="Where will Ivo look for the brass key?", **fields):
@@ -64,11 +72,6 @@ def test_each_source_gets_its_own_rule():
     firsts = [asked("blue_jar", candidates=PLACES), asked("red_tin", "Where is the plum?", candidates=PLACES)]
     others = [asked(answer, source="other") for answer in ("no", "no", "no", "yes")]
     assert best_shortcut(firsts + others) == (PER_SOURCE, 5 / 6)
-
-
-def test_no_examples_is_an_error():
-    with pytest.raises(InputError, match="no examples"):
-        best_shortcut([])
 
 
 @pytest.fixture(scope="module")

@@ -41,6 +41,23 @@ def test_the_same_answers_with_and_without_tags_differ_only_in_format():
     assert [tables["outcomes"].cell(name, "custom", "Format").value for name in runs] == [0, 1]
 
 
+def test_pairing_finds_a_gain_that_overlapping_intervals_would_hide_in_any_row_order():
+    better, worse = scoring(60, 100), scoring(50, 100)
+    forward, backward = gain(worse[::-1], better), gain(better, worse)
+    assert (forward.text, forward.n) == ("+10.0", 100) and 0 < forward.interval[0] < 0.1
+    assert backward.interval == pytest.approx((-forward.interval[1], -forward.interval[0]))
+
+
+def test_a_gain_on_one_story_proves_little():
+    rest = scoring(45, 90, prefix="rest")
+    assert gain(scoring(0, 10, story_id="s") + rest, scoring(10, 10, story_id="s") + rest).interval[0] < 0
+
+
+@pytest.mark.parametrize("other", [{"story": ["Another story."]}, {"answer": "tin"}])
+def test_other_questions_under_the_same_ids_are_not_subtracted(other):
+    assert "differences" not in Report({"a": scoring(1, 2), "b": scoring(1, 2, **other)}).tables
+
+
 def test_a_gain_only_over_unreadable_replies_gets_no_star():
     after = replying(right)
     unreadable = gain(replying(lambda index, example: UNPARSED if index % 2 else right(index, example)), after)
@@ -117,6 +134,6 @@ def test_a_collapsed_seed_leaves_its_mean_and_its_gain_without_an_interval(tmp_p
     table = Report(tmp_path).tables["seeds"]
     frail, sound = ([table.cell("custom", arm, column) for column in table.columns[1:]] for arm in ("frail", "sound"))
     assert frail[0] == "100.0, 100.0, 58.3 (collapsed)"
-    assert (frail[1].interval, frail[3].interval, frail[3].mark) == (None, None, "")
-    assert (sound[2], sound[3].mark) == ("backbone", "*")
+    assert (frail[1].interval, frail[-1].interval, frail[-1].mark) == (None, None, "")
+    assert (sound[-2], sound[-1].mark) == ("backbone", "*")
     assert "up to 63% of further seeds may collapse" in table.note

@@ -65,3 +65,24 @@ def test_an_arm_is_set_against_each_baseline_whether_or_not_that_has_seeds():
         ("rl", "start", "+45.0"),
         ("", "more_sft", "+30.0"),
     ]
+
+
+def test_a_mean_stands_beside_its_shortcut_and_is_marked_if_it_does_not_clear_it():
+    examples = [question(at, answer="jar" if at < 60 else "tin") for at in range(100)]
+    runs = {
+        f"{name}-seed{seed}": [
+            answered(example, f"<answer>{'bag' if at % miss_every == seed else example.answer}</answer>")
+            for at, example in enumerate(examples)
+        ]
+        for name, miss_every in (("weak", 3), ("strong", 10))
+        for seed in (1, 2)
+    }
+    table = Report(runs).tables["seeds"]
+    assert [table.cell("custom", name, "Mean").mark for name in ("weak", "strong")] == ["†", ""]
+    assert table.cell("custom", "weak", "Best shortcut").value == 0.6
+
+
+def test_the_report_says_why_arms_with_other_seeds_have_no_difference():
+    report = Report(seeded("hc-seed{}", 30, 40) | seeded("rl-seed{}", 60, 70, 80))
+    assert report.tables["seeds"].cell("custom", "rl", "Difference") is None
+    assert "means of 'rl' and 'hc': their seeds are [1, 2, 3] and [1, 2]" in report.cautions[-1]

@@ -10,7 +10,7 @@ from timehc_trl.sampling.sampler import Completion, token_count
 from timehc_trl.sampling.voting import majority
 from timehc_trl.store.journal import read_rows
 from timehc_trl.store.provenance import JUDGE, UNKNOWN
-from timehc_trl.store.records import load_record, validated
+from timehc_trl.store.records import load_record
 from timehc_trl.task.example import Example
 from timehc_trl.task.judging import OUTCOMES, Judgement, judge
 from timehc_trl.task.modes import MODES, Mode
@@ -178,10 +178,6 @@ class RunSettings:
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION} | asdict(self)
-
-    @classmethod
-    def from_dict(cls, record: Mapping[str, Any]) -> "RunSettings":
-        return validated(cls, record, "the record of a run's settings")
 
     def provenance(self) -> dict[str, Any]:
         """What made the predictions, for `store.provenance.compare`. A path counts only by what lies there."""

@@ -1,7 +1,7 @@
 """What rules that ignore a story's logic score: the floor that an accuracy must clear to mean anything."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from timehc_trl.data.benchmarks.hitom import DEPTH_2_LABEL
-from timehc_trl.errors import InputError
 from timehc_trl.evaluation.intervals import codes_of
 from timehc_trl.task.example import LETTERS, Example
 
@@ -103,19 +102,6 @@ _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
 READS_ORDER = _FIXED_RULES.keys() - {"shortest option", "longest option"}
 
 
-def best_shortcut(examples: Iterable[Example]) -> Shortcut:
-    """The best rule on these examples. Over several sources, each gets its own best rule."""
-    if not (listed := list(examples)):
-        raise InputError("there are no examples to score")
-    return Baselines(listed).best(np.arange(len(listed)))
-
-
-def shortcut_scores(examples: Iterable[Example]) -> dict[str, float]:
-    """The accuracy of every rule that applies to some of these examples."""
-    listed = list(examples)
-    return Baselines(listed).scores(np.arange(len(listed))) if listed else {}
-
-
 class Baselines:
     """Chance and every rule, worked out once for a list of examples and then read for any rows of it."""
 
@@ -149,6 +135,7 @@ class Baselines:
         }
 
     def best(self, rows: Rows) -> Shortcut:
+        """Over several sources, each gets its own best rule."""
         sources = self._sources[rows]
         parts = [rows[sources == source] for source in np.unique(sources)]
         bests = [max(self.scores(part).items(), key=lambda scored: round(scored[1], 9)) for part in parts]

@@ -63,7 +63,7 @@ def find_cautions(runs: Sequence[Run], arms: Sequence[Arm], compared: Sequence[t
         if (reason := why_not_paired(run, baseline)) and not run.is_steered:
             cautions.append(f"No difference is taken between {run.name!r} and {baseline.name!r}: {reason}.")
     for baseline in dict.fromkeys(baseline for _, baseline in compared):
-        cautions += _below_chance(baseline)
+        cautions += (*_below_chance(baseline), *_other_seeds(baseline, [arm for arm in arms if not arm.problem]))
     return cautions + [f"The seeds of {arm.name!r} are not pooled: {arm.problem}." for arm in arms if arm.problem]
 
 
@@ -103,6 +103,16 @@ def _below_chance(baseline: Run) -> Iterator[str]:
         if scores["final"] and scores["interval"][1] < (scores["chance"] or 0)
     ]:
         yield f"The baseline {baseline.name!r} is below chance on {', '.join(below)}, so guessing would gain on it too."
+
+
+def _other_seeds(baseline: Run, arms: Sequence[Arm]) -> Iterator[str]:
+    for own in (arm for arm in arms if baseline in arm.runs):
+        for arm in arms:
+            if arm.seeds != own.seeds and not why_not_paired(arm.runs[0], baseline):
+                yield (
+                    f"No difference is taken between the means of {arm.name!r} and {own.name!r}: their seeds are"
+                    f" {arm.seeds} and {own.seeds}, and means are subtracted seed by seed."
+                )
 
 
 def _different_questions(runs: Sequence[Run]) -> Iterator[str]:

@@ -46,5 +46,6 @@ def _cells(family: dict[str | None, Run], modes: Sequence[str | None], rows: Row
     gain = None
     if "deliberate" in measures and "intuitive" in measures:
         gain = measures["deliberate"].minus(measures["intuitive"])
-    accuracies = [measures[mode].accuracy() if mode in measures else None for mode in modes]
+    shortcut = next(iter(family.values())).scorer.baselines.best(rows).accuracy
+    accuracies = [measures[mode].accuracy(shortcut) if mode in measures else None for mode in modes]
     return [Number(len(rows), "count"), *accuracies, gain]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from timehc_trl.evaluation.shortcuts import Shortcut
 from timehc_trl.report.difference_tables import gap_measures, gap_name, source_parts
 from timehc_trl.report.forced_table import GAIN, depth_parts
 from timehc_trl.report.marks import NOT_FINAL
@@ -18,10 +19,13 @@ class _Figure(NamedTuple):
 
     measure: Measure
     subtracted: Measure | None = None
+    shortcut: Shortcut | None = None
 
     @property
     def cell(self) -> Cell:
-        return self.measure.minus(self.subtracted) if self.subtracted else self.measure.accuracy()
+        if self.subtracted:
+            return self.measure.minus(self.subtracted)
+        return self.measure.accuracy(self.shortcut.accuracy if self.shortcut else None)
 
 
 def seed_table(runs: Sequence[Run], arms: Sequence[Arm], baselines: Sequence[Run]) -> Table:
@@ -44,7 +48,8 @@ def seed_table(runs: Sequence[Run], arms: Sequence[Arm], baselines: Sequence[Run
         " further seeds may collapse. A difference is taken seed by seed, or from one run if it has no other seeds."
     )
     sections = [Section(title, section_rows) for title, section_rows in rows.items()]
-    return Table("seeds", "Means over seeds", "Runs", ["n", "Each seed", "Mean", "Minus", "Difference"], sections, note)
+    columns = ["n", "Each seed", "Mean", "Best shortcut", "Minus", "Difference"]
+    return Table("seeds", "Means over seeds", "Runs", columns, sections, note)
 
 
 def _can_subtract(arm: Arm, other: Arm) -> bool:
@@ -65,18 +70,19 @@ def _figures(run: Run, runs: Sequence[Run]) -> Iterator[tuple[str, _Figure]]:
         return
     # Over several sources a depth would mix them, and the table of depths has each source's means.
     parts = source_parts(run, runs) | (depth_parts(run) if len(run.scorer.sources) == 1 else {})
-    yield from ((part, _Figure(Measure.of(run, rows))) for part, rows in parts.items())
+    for part, rows in parts.items():
+        yield part, _Figure(Measure.of(run, rows), shortcut=run.scorer.baselines.best(rows))
     if run.mode == "deliberate" and (at_once := in_each_mode(run, runs).get("intuitive")):
         for part, rows in parts.items():
             yield f"{GAIN}: {part}", _Figure(Measure.of(run, rows), Measure.of(at_once, rows))
     if pairs := Measure.of_order_pairs(run):
-        yield "Order pairs", _Figure(pairs)
+        yield "Order pairs", _Figure(pairs, shortcut=Shortcut(**run.scorer.summary["overall"]["pairs"]["shortcut"]))
 
 
 def _pooled(seeds: Sequence[_Figure]) -> _Figure:
     subtracted = [seed.subtracted for seed in seeds if seed.subtracted]
     measure = Measure.over_seeds(seed.measure for seed in seeds)
-    return _Figure(measure, Measure.over_seeds(subtracted) if subtracted else None)
+    return _Figure(measure, Measure.over_seeds(subtracted) if subtracted else None, seeds[0].shortcut)
 
 
 def _rows(name: str, seeds: Sequence[_Figure], against: dict[str, _Figure]) -> list[Row]:
@@ -89,8 +95,9 @@ def _rows(name: str, seeds: Sequence[_Figure], against: dict[str, _Figure]) -> l
         if not pooled.subtracted and (difference := pooled.measure.minus(figure.measure))
     ]
     first, *further = differences or [[None, None]]
-    rows = [Row(name, [Number(pooled.measure.n, "count"), each_seed, pooled.cell, *first])]
-    return rows + [Row("", ["", "", "", *difference]) for difference in further]
+    shortcut = Number(pooled.shortcut.accuracy, note=pooled.shortcut.rule) if pooled.shortcut else None
+    rows = [Row(name, [Number(pooled.measure.n, "count"), each_seed, pooled.cell, shortcut, *first])]
+    return rows + [Row("", ["", "", "", "", *difference]) for difference in further]
 
 
 def _short(seed: _Figure) -> str:
