@@ -11,7 +11,7 @@ taught_modes: [intuitive, surface, deliberate]
 batch_by_story: true
 per_device_train_batch_size: 2
 gradient_accumulation_steps: 2
-max_length: 2400
+max_length: 2600
 max_steps: 600
 
 learning_rate: 4.0e-4

@@ -9,7 +9,7 @@ seeds: [1]
 shared:
   sft: &sft {command: train sft, config: benchmarks/sft, model_name_or_path: $untouched, dataset_name: $lessons}
   rl: &rl {command: train grpo, config: benchmarks/rl, model_name_or_path: $start, dataset_name: $lessons}
-  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 640}
+  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 1100}
 
 data:
   lessons:
@@ -55,4 +55,6 @@ evaluations:
 
 report:
   published: true
-  baseline: [start-seed1-greedy, more_sft-seed2-greedy, hc-seed1-greedy, start-seed1-thinking, more_sft-seed2-thinking]
+  focus: recommended-seed1-greedy
+  baseline: [start-seed1-greedy, more_sft-seed2-greedy, hc-seed1-greedy, timehc-seed1-greedy,
+             start-seed1-thinking, more_sft-seed2-thinking]

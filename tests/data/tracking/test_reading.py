@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -105,16 +106,20 @@ def test_each_rule(story, question, answer):
     assert result.reasoning and result.surface_reasoning
 
 
-def test_the_reasoning_follows_each_event_that_may_matter():
+def test_the_reasoning_repeats_every_event_with_the_answer_so_far():
     result = tracked(example([*HITOM, LIE], "Where does Noor really think the kite is?", "oil_drum"))
     assert result.reasoning.splitlines() == [
         "Asked: Noor. Object: kite.",
         "Noor, Ivo and Tam entered the loft. Noor here.",
-        "The kite is in the tin_case. Seen: tin_case.",
+        "The kite is in the tin_case. Now: tin_case.",
+        "Noor made no movements and stayed in the loft for 1 minute.",
         "Noor exited the loft. Noor away.",
-        "Ivo moved the kite to the sea_chest. Missed: tin_case.",
-        "Tam moved the kite to the hat_box. Missed: tin_case.",
-        f"{LIE} Noor hearing, Noor left before Ivo and trusts: oil_drum.",
+        "Ivo moved the kite to the sea_chest. Still: tin_case.",
+        "Ivo exited the loft. Noor away.",
+        "Tam moved the kite to the hat_box. Still: tin_case.",
+        "Tam exited the loft. Noor away.",
+        "Noor, Ivo and Tam entered the waiting_room.",
+        f"{LIE} Noor hearing, Noor left before Ivo and trusts. Now: oil_drum.",
     ]
     assert result.surface_reasoning == result.reasoning.splitlines()[-1]
 
@@ -150,7 +155,7 @@ def test_convert_reads_a_users_stories_as_they_are_typed(tmp_path, capsys):
     main(["data", "convert", str(file), "--with_reasoning"])
     printed, notes = capsys.readouterr()
     first, second = map(json.loads, printed.splitlines())
-    assert first["reasoning"].endswith("Noor away: tin case.") and first["tracker_answer"] == "The tin case"
+    assert first["reasoning"].endswith("Noor away. Still: tin case.") and first["tracker_answer"] == "The tin case"
     assert "reasoning" not in second
     assert "1 of 2 rows got the tracker's reasoning" in notes
 
@@ -171,6 +176,20 @@ def test_agreement_with_the_published_labels(releases, source, pool, agrees, dis
     assert (counts[WITH_REASONING], counts.get(AGAINST_LABEL, 0)) == (agrees, disagrees)
     assert counts.keys() <= {WITH_REASONING, AGAINST_LABEL, UNKNOWN_QUESTION}
     assert all(bool(row.reasoning) == (row.tracker_answer == row.answer) for row in results)
+
+
+@pytest.mark.parametrize("source", ["tomi", "hitom", "exploretom"])
+def test_the_reasoning_skips_no_sentence_and_its_answer_changes_only_where_it_says_so(releases, source):
+    rows, _ = with_reasoning(random.Random(1).sample(releases[source].rows.all(), 300))
+    for row in filter(lambda row: row.reasoning, rows):
+        lines = row.reasoning.splitlines()[1:]
+        assert len(lines) == len(row.story) or re.search("beginning|before", row.question)
+        assert all(line.startswith(sentence) for line, sentence in zip(lines, row.story, strict=False))
+        believed = "does not know" if "Topic:" in row.reasoning else "unknown"
+        for word, stated in re.findall(r"(Now|Still): (.*)\.$", row.reasoning, re.MULTILINE):
+            assert word == "Now" or stated == believed
+            believed = stated
+        assert "Topic:" in row.reasoning or believed == row.answer
 
 
 def test_hitoms_disagreements_are_all_deep(releases):

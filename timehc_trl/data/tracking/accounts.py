@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from timehc_trl.data.tracking.grammar import NOT_ASKED, Grammar, Rules
+from timehc_trl.data.tracking.grammar import Grammar, Rules
 from timehc_trl.data.tracking.script import Question, StoryEvent, Untrackable, names_in
 
 NO_BELIEF = "the story does not settle the answer"
@@ -12,13 +12,17 @@ NO_BELIEF = "the story does not settle the answer"
 class Account(NamedTuple):
     answer: str
     reasoning: str
-    """Who and what is asked about, then each event that may matter, with who learned of it and the answer so far."""
+    """Who and what is asked about, then every event, with who learned of it and the answer so far."""
     surface_reasoning: str
     """Only the event that decides the answer."""
 
 
 def account_of(grammar: Grammar, events: Sequence[StoryEvent], story: Sequence[str], question: Question) -> Account:
-    """`story` is `events` in the words that the model will read, since the reasoning repeats them."""
+    """`story` is `events` in the words that the model will read, since the reasoning repeats them.
+
+    It repeats even those that do not matter. A small model can copy the next sentence and then judge it, but one that
+    must search ahead for the next that matters loses its place, and skips events or goes round in circles.
+    """
     chain, subject, names = question.chain, question.subject, names_in(list(events))
     known = {name for kind in names.values() for name in kind}
     if len(set(chain)) < len(chain) or not known.issuperset((question.thing, *chain)):
@@ -32,15 +36,13 @@ def account_of(grammar: Grammar, events: Sequence[StoryEvent], story: Sequence[s
         rules.apply(event)
         news, remark = rules.beliefs.news_of(subject)[earlier:], rules.remark(event, question)
         believed = rules.beliefs.belief(subject, chain)
-        if remark is None:
-            continue
-        line = grammar.quote(sentence)
-        if news and remark not in ("", NOT_ASKED):
-            line += f" {remark}: {believed or unknown}."
-            deciding = line if any(piece.reaches(chain) for piece in news) else deciding
-        elif remark:
-            line += f" {remark}."
-        lines.append(line)
+        parts = [sentence.strip().removesuffix("."), remark]
+        bears_on_it = bool(news) and remark is not None
+        counts = bears_on_it and any(piece.reaches(chain) for piece in news)
+        if bears_on_it:
+            parts.append(f"{'Now' if counts else 'Still'}: {believed or unknown}")
+        lines.append(" ".join(f"{part}." for part in parts if part))
+        deciding = lines[-1] if counts else deciding
         if believed and question.form.endswith("beginning"):
             break
     if (answer := grammar.answer(question, believed)) is None:

@@ -98,11 +98,11 @@ class ExploreTomRules(Rules):
         if bears_on_it and question.thing not in (event.item, event.container, event.topic):
             return None if is_talk and not chain else "Other topic" if event.topic else "Other object"
         if not chain:
-            return "Now" if bears_on_it and not is_talk else None
+            return "" if bears_on_it and not is_talk else None
         shows_it = question.aspect == "room" and event.action == "enter" and self._visible.get(question.thing)
         if bears_on_it or shows_it == event.room != "":
             return ", ".join(f"{person} {self._part(person, event)}" for person in chain)
-        return "" if event.action in ("enter", "leave", "carry", "carry_out") else None
+        return None
 
     def _part(self, person: str, event: StoryEvent) -> str:
         if person in (event.watcher, event.distracted):
@@ -207,10 +207,7 @@ class ExploreTomGrammar(Grammar):
 
     def _bare(self, event: StoryEvent) -> str:
         """The event as a question names it."""
-        return self.quote(self.write_event(event)).partition(", which is also")[0].removesuffix(".")
-
-    def quote(self, sentence: str) -> str:
-        return super().quote(sentence.partition(_MEANWHILE)[0])
+        return self.write_event(event).partition(_MEANWHILE)[0].partition(", which is also")[0].removesuffix(".")
 
     def answer(self, question: Question, believed: str | None) -> str | None:
         if question.aspect != "topic":

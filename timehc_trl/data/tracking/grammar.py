@@ -13,7 +13,6 @@ from timehc_trl.data.tracking.templates import SHORT_NAME, Templates, people_in,
 UNKNOWN_SENTENCE = "a sentence is not in a grammar that the tracker reads"
 UNKNOWN_QUESTION = "the question is not one that the tracker answers"
 IMPOSSIBLE_EVENT = "an event cannot happen where it stands"
-NOT_ASKED = "Not asked"
 
 
 class Rules(ABC):
@@ -29,11 +28,7 @@ class Rules(ABC):
 
     @abstractmethod
     def remark(self, event: StoryEvent, question: Question) -> str | None:
-        """What the reasoning says of the event that was just applied, or None to pass over it.
-
-        Whether an event is passed over must depend on its kind, and never on who acts in it. A small model that has
-        to search ahead for a name skips and invents events.
-        """
+        """What the reasoning adds to the event that was just applied. None says that it cannot change the answer."""
 
     def setting(self) -> str:
         """What the reasoning must work out before it follows the events."""
@@ -43,6 +38,7 @@ class Rules(ABC):
         return frozenset(person for person, where in self.room_of.items() if where == room)
 
     def roll_call(self, chain: Sequence[str], room: str) -> str:
+        """Everyone asked about is named, so that a model need not notice by itself that an event concerns them."""
         return ", ".join(f"{person} {'here' if self.room_of.get(person) == room else 'away'}" for person in chain)
 
 
@@ -76,10 +72,6 @@ class Grammar(ABC):
 
     def write_question(self, question: Question, events: Sequence[StoryEvent], template: str | None = None) -> str:
         return write_question(template or self.questions[question.form], question)
-
-    def quote(self, sentence: str) -> str:
-        """The sentence as the reasoning repeats it."""
-        return sentence.strip().removesuffix(".") + "."
 
     def answer(self, question: Question, believed: str | None) -> str | None:
         return believed

@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 from typing import ClassVar
 
 from timehc_trl.data.tracking.beliefs import Chain, News
-from timehc_trl.data.tracking.grammar import NOT_ASKED, Grammar, Rules, require
+from timehc_trl.data.tracking.grammar import Grammar, Rules, require
 from timehc_trl.data.tracking.script import Question, StoryEvent, names_in
 from timehc_trl.data.tracking.templates import SHORT_NAME
 
@@ -86,17 +86,12 @@ class HitomRules(Rules):
             if not chain or _is_waiting_room(event.room):
                 return None
             return self.roll_call(chain, event.room) if event.room == its_room else "Other room"
-        if event.action == "place" and event.item != question.thing:
-            return "Other object" if not chain or self._room == its_room else None
         if event.action == "leave":
-            stayed = [person for person in chain if person == event.person or self.room_of.get(person) == self._room]
-            if not chain or self._item != question.thing or len(stayed) < len(chain):
-                return None
-            return f"{event.person} away" if event.person in chain else NOT_ASKED
+            return self.roll_call(chain, its_room) if chain and event.room == its_room else None
         if event.item != question.thing:
-            return None
+            return "Other object" if event.item else None
         if event.action in ("place", "move"):
-            return "Now" if not chain else "Seen" if self.people_in(self._room).issuperset(chain) else "Missed"
+            return ""
         return self._remark_on_talk(event, chain) if 0 < len(chain) <= _DEEPEST_THAT_TALK_REACHES else None
 
     def _remark_on_talk(self, event: StoryEvent, chain: Sequence[str]) -> str:

@@ -19,7 +19,7 @@ from timehc_trl.task.example import Example
 
 LESSON = "lesson"
 """The `task` of every lesson."""
-QUESTIONS_PER_STORY = 4
+QUESTIONS_PER_STORY = 3
 _REWORDED_SHARE = 0.5
 _QUESTIONS_COMPARED = 10
 

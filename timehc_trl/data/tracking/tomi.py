@@ -5,7 +5,7 @@ from itertools import permutations
 from typing import ClassVar
 
 from timehc_trl.data.tracking.beliefs import News
-from timehc_trl.data.tracking.grammar import NOT_ASKED, Grammar, Rules, require
+from timehc_trl.data.tracking.grammar import Grammar, Rules, require
 from timehc_trl.data.tracking.script import Question, StoryEvent, names_in
 from timehc_trl.data.tracking.templates import SHORT_NAME
 
@@ -37,10 +37,8 @@ class TomiRules(Rules):
 
     def remark(self, event: StoryEvent, question: Question) -> str | None:
         if not question.chain:
-            return "Now" if event.item else None
-        if event.action == "aside":
-            return None
-        return self.roll_call(question.chain, self._room) if event.item or event.person in question.chain else NOT_ASKED
+            return "" if event.item else None
+        return None if event.action == "aside" else self.roll_call(question.chain, self._room)
 
     def _show(self, container: str) -> None:
         self.beliefs.add(self._subject, News(container, self.people_in(self._room)))
