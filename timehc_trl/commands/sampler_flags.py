@@ -24,7 +24,7 @@ class SamplerFlags:
     )
     model_revision: str | None = flag("a branch, tag or commit on the Hub", None, group=_MODEL)
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = flag(
-        "auto is float32 on a CPU, and else the checkpoint's own", ModelSettings.dtype, group=_MODEL
+        "auto is the faster one on a CPU, and else the checkpoint's own", ModelSettings.dtype, group=_MODEL
     )
     trust_remote_code: bool = flag("run code that comes with the model", False, group=_MODEL)
     batch_size: int = flag("replies at a time in transformers", ModelSettings.batch_size, group=_MODEL)
