@@ -3,6 +3,7 @@
 import csv
 import random
 
+import numpy
 import pandas
 import pytest
 
@@ -143,6 +144,31 @@ def test_other_rows_show_that_commas_separate_members():
 )
 def test_a_comma_alone_makes_no_set(question, label):
     assert answers(label, question=question) == [label]
+
+
+@pytest.mark.parametrize("label", ["St. Louis,MO", "St. Louis; MO", "St. Louis\nMO"])
+@pytest.mark.parametrize(("strays", "others"), [(1, 1), (2, 30)])
+def test_a_stray_separator_does_not_make_its_kind_of_question_a_set(label, strays, others):
+    places = [f"town {number}" for number in range(others)]
+    with pytest.raises(InputError, match=r"write 'St. Louis\|MO' for a set, or 'St. Louis, MO' for one answer"):
+        answers(*[label] * strays, *places, question="Where is Cy?")
+    assert answers("St. Louis, MO", *places, question="Where is Cy?") == ["St. Louis, MO", *places]
+
+
+def test_a_separator_that_several_labels_have_makes_sets():
+    read = answers("pen; cup", "hat,key", "box", question="What is missing?")
+    assert read == [["pen", "cup"], ["hat", "key"], ["box"]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_printed_list_keeps_texts_that_look_like_its_own_syntax(seed):
+    draw = random.Random(seed)
+    pieces = ["'", '"', "\\", "} {'", "array([", "], dtype=object)", "' '", ",", "x"]
+    story = [f"a{''.join(draw.choices(pieces, k=4))}z" for _ in range(4)]
+    turns = [{"speaker": "Ana", "text": text} for text in story]
+    printed = [repr(story), str(numpy.array(story)), repr(turns), str(numpy.array(turns))]
+    read = [load_examples([ROW | {"story": cell}])[0].story for cell in printed]
+    assert read == [story] * 2 + [[f"Ana: {text}" for text in story]] * 2
 
 
 def test_only_questions_of_the_same_kind_become_sets():

@@ -19,10 +19,12 @@ from timehc_trl.data.units import is_conversation, lines, split_story
 from timehc_trl.errors import InputError
 from timehc_trl.task.example import KINDS, LETTERS, Example, Kind
 
-_QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
-_PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+,?\s*+)*+\]")
-_PRINTED_ARRAY = re.compile(rf"array\((\[(?:{_QUOTED}|[\s,])*+\]),\s*dtype=object\)")
-_BETWEEN_MAPPINGS = re.compile(r"(?<=\})\s+(?=\{')")
+_PRINTED = re.compile(r"""[\[{][\[{\s]*+['"]""")
+# A text is matched whole, so that nothing inside one is changed.
+_PRINTED_PART = re.compile(
+    r"""(?P<item>'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?|\})(?P<no_comma>\s*+(?=['"{]))?"""
+    r"|array(?=\()|,\s*+dtype=object"
+)
 _SPEAKER_KEYS, _SPEECH_KEYS = ("speaker", "name", "role", "from"), ("text", "utterance", "content", "value")
 _PLAIN_FIELDS = (
     *("id", "source", "story_id", "question", "task", "question_type", "rules"),
@@ -144,32 +146,32 @@ def _text(value: Any, field: str) -> str:
 
 
 def _as_list(value: Any) -> list[Any] | None:
-    """A list, or one that JSON, pandas or NumPy printed into a cell."""
+    return list(parsed) if isinstance(parsed := _parsed(value), list | tuple) else None
+
+
+def _parsed(value: Any) -> Any:
+    """A list or mapping that JSON, pandas, NumPy or `datasets` printed into a cell. Any other value stays as it is."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, str) and (text := value.strip()).startswith("["):
+    if not isinstance(value, str):
+        return value
+    if (text := value.strip()).startswith(("[", "{")):
         with suppress(ValueError):
             return json.loads(text)
-        if _PRINTED_LIST.fullmatch(text):
-            # Item by item, since NumPy prints no commas and Python would join the items into one.
-            with suppress(ValueError, SyntaxError):
-                return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
-    return None
-
-
-def _with_mappings(value: Any) -> Any:
-    """A mapping, or a list of them, that pandas or `datasets` printed into a cell. Any other value stays as it is."""
-    if isinstance(value, str) and (text := value.strip()).startswith(("{'", '{"', "[{'")):
+    if _PRINTED.match(text):
         with suppress(ValueError, SyntaxError, TypeError):
-            printed = ast.literal_eval(_BETWEEN_MAPPINGS.sub(",", _PRINTED_ARRAY.sub(r"\1", text)))
+            printed = ast.literal_eval(_PRINTED_PART.sub(_as_python, text))
             return printed if isinstance(printed, dict | list) else value
     return value
 
 
+def _as_python(part: re.Match[str]) -> str:
+    """NumPy wraps a list in `array(…)` and prints no commas, without which Python would join the items into one."""
+    return (part["item"] or "") + ("" if part["no_comma"] is None else ",")
+
+
 def _story(value: Any, kind: Kind | None) -> list[str]:
-    if (units := _as_list(_with_mappings(value))) is None:
+    if (units := _as_list(value)) is None:
         return split_story(_text(value, "story"), kind)
     return [text for unit in units if (text := _turn(unit) if isinstance(unit, dict) else _text(unit, "story's unit"))]
 
@@ -195,7 +197,7 @@ def _items(value: Any, field: str) -> list[str]:
 
 
 def _choices(value: Any) -> list[str]:
-    if isinstance(value := _with_mappings(value), dict):
+    if isinstance(value := _parsed(value), dict):
         value = _labelled_choices(value)
     choices = _items(value, "choices")
     if isinstance(value, str) and "|" not in value:

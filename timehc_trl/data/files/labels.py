@@ -5,7 +5,7 @@ read with the whole file in view.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -25,6 +25,7 @@ _ASKS_WHO = re.compile(r"\bwhom?\b", re.IGNORECASE)
 _ASKS_WHICH = re.compile(r"\b(?:which|list|name)\b", re.IGNORECASE)
 _ASKS_FOR_ORDER = re.compile(r"\b(?:order|sequence|rank|respectively)\b", re.IGNORECASE)
 _WORDS_IN_A_MEMBER = 4
+_FEWEST_LISTS, _SMALLEST_SHARE_OF_LISTS = 2, 0.1
 
 
 class LabelReader:
@@ -37,6 +38,7 @@ class LabelReader:
             if not example.choices:
                 self._answers[example.source].update(map(str.casefold, example.answer_members))
         self._asked_for_sets = {_kind_of_question(example) for example in typed if self._members(example) is not None}
+        self._asked_for_sets |= _kinds_with_many_lists(typed)
 
     def read(self, typed: Example) -> Example:
         """The example with its choices bare and its label as their text. Raises `InputError` with the cause."""
@@ -47,7 +49,12 @@ class LabelReader:
         # Otherwise the prompt would ask for a set only where several answers are right, and so give that away.
         is_set = _kind_of_question(typed) in self._asked_for_sets
         if members is None and is_set:
-            members = self._as_set(typed)
+            members = _separated(typed) or self._as_set(typed)
+        if members is None and (parts := _separated(typed)):
+            raise InputError(
+                f"the answer {typed.answer_text[:60]!r} could be a set, but few questions like it have one; "
+                f"write {'|'.join(parts)[:60]!r} for a set, or {', '.join(parts)[:60]!r} for one answer"
+            )
         if members is None:
             return replace(typed, choices=choices, answer=self._one(typed.answer_text, typed))
         answer = list(dict.fromkeys(self._one(member, typed) for member in members))
@@ -58,7 +65,7 @@ class LabelReader:
         text = typed.answer
         if not isinstance(text, str):
             return text
-        if text in typed.choices or text in typed.candidates or not _COULD_BE_A_LIST.search(text):
+        if not _could_be_a_list(typed):
             return None
         if typed.choices:
             if self._choice(text, typed.choices) is not None:
@@ -67,13 +74,13 @@ class LabelReader:
             return parts if len(parts) > 1 and all(self._choice(part, typed.choices) for part in parts) else None
         if "|" in text:
             return [part.strip() for part in text.split("|") if part.strip()] or None
-        parts = _short_parts(text, typed)
-        if len(parts) < 2 or _ASKS_FOR_ORDER.search(typed.question):
+        if not (parts := _possible_members(text, typed)):
             return None
-        if _SURELY_A_LIST.search(text):
-            return parts
-        is_list = _LIST_SEPARATOR.search(text) or self._are_answers(parts, typed) or _are_names(parts, typed)
-        return parts if is_list and not (_VERDICT.match(text) or _NUMBER.fullmatch(text)) else None
+        return (
+            parts
+            if _SURELY_A_LIST.search(text) or self._are_answers(parts, typed) or _are_names(parts, typed)
+            else None
+        )
 
     def _as_set(self, typed: Example) -> list[str] | None:
         """A label that alone would be one answer, among others of its kind that are sets."""
@@ -149,6 +156,31 @@ def _kind_of_question(example: Example) -> tuple[object, ...]:
     """Rows that ask alike, such as a source's "Who …?" questions."""
     first_word = example.question.casefold().partition(" ")[0] if " " in example.question else ""
     return example.source, example.task, example.question_type, first_word, bool(example.choices)
+
+
+def _kinds_with_many_lists(typed: Sequence[Example]) -> set[tuple[object, ...]]:
+    """A stray "St. Louis,MO" must not turn every "Where …?" into a question about a set."""
+    rows, lists = Counter(map(_kind_of_question, typed)), Counter(map(_kind_of_question, filter(_separated, typed)))
+    enough = {kind: min(rows[kind], max(_FEWEST_LISTS, _SMALLEST_SHARE_OF_LISTS * rows[kind])) for kind in lists}
+    return {kind for kind, count in lists.items() if count >= enough[kind]}
+
+
+def _could_be_a_list(typed: Example) -> bool:
+    text = typed.answer_text
+    return text not in typed.choices and text not in typed.candidates and bool(_COULD_BE_A_LIST.search(text))
+
+
+def _separated(typed: Example) -> list[str]:
+    """The parts of an open label that has a list's separator, such as a semicolon."""
+    is_open_text = isinstance(typed.answer, str) and not typed.choices
+    has_separator = is_open_text and _could_be_a_list(typed) and _LIST_SEPARATOR.search(typed.answer_text)
+    return _possible_members(typed.answer_text, typed) if has_separator else []
+
+
+def _possible_members(text: str, typed: Example) -> list[str]:
+    is_one_answer = _ASKS_FOR_ORDER.search(typed.question) or _VERDICT.match(text) or _NUMBER.fullmatch(text)
+    parts = [] if is_one_answer else _short_parts(text, typed)
+    return parts if len(parts) > 1 else []
 
 
 def _short_parts(text: str, typed: Example) -> list[str]:

@@ -28,7 +28,10 @@ class Rules(ABC):
 
     @abstractmethod
     def remark(self, event: StoryEvent, question: Question) -> str | None:
-        """What the reasoning adds to the event that was just applied. None says that it cannot change the answer."""
+        """What the reasoning adds to the event that was just applied, which may be no words.
+
+        None says that the event cannot change the answer, so its line does not repeat the answer so far.
+        """
 
     def setting(self) -> str:
         """What the reasoning must work out before it follows the events."""
