@@ -17,6 +17,7 @@ from timehc_trl.data.writing import write_examples
 from timehc_trl.task.modes import MODES, Mode
 from timehc_trl.task.prompts import question_text
 from timehc_trl.task.replies import parse_reply
+from timehc_trl.training.scratch import optimizer
 from timehc_trl.training.scratch.optimizer import MuonWithAdamW
 from timehc_trl.training.targets import reasoning_for
 
@@ -166,11 +167,22 @@ def test_muon_takes_the_steps_of_torchs_own_optimizers(blank, tmp_path):
         for one, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             one.grad = torch.randn_like(one)
             other.grad = one.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
+        for each in optimizers:
+            each.step()
     for one, other, first in zip(ours.parameters(), theirs.parameters(), start.parameters(), strict=True):
         # Torch's Muon rounds to bf16.
         assert (one - other).norm() < 0.05 * (other - first).norm()
+
+
+@pytest.mark.parametrize("shape", [(512, 600), (600, 512)])
+@pytest.mark.parametrize("rank", [0, 3, 512])
+def test_muon_takes_the_same_step_from_a_large_matrixs_eigenvalues(shape, rank, monkeypatch):
+    torch.manual_seed(0)
+    gradient = (torch.randn(shape[0], rank) * torch.logspace(0, -3, rank) @ torch.randn(rank, shape[1]))[None]
+    from_eigenvalues = optimizer._orthogonal(gradient)
+    monkeypatch.setattr(optimizer, "_ROWS_FOR_EIGENVALUES", 10**6)
+    iterated = optimizer._orthogonal(gradient)
+    assert (from_eigenvalues - iterated).norm() <= 5e-3 * iterated.norm()
 
 
 def test_a_muon_run_resumes_exactly(blank, examples, tmp_path):

@@ -9,6 +9,8 @@ import torch
 _MOMENTUM = 0.95
 # The quintic Newton-Schulz iteration of `torch.optim.Muon`.
 _COEFFICIENTS, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_ROWS_FOR_EIGENVALUES = 512
+"""At about this size, one decomposition takes a CPU a half to a third as long as the iteration's products."""
 
 
 class MuonWithAdamW(torch.optim.AdamW):
@@ -60,6 +62,14 @@ def _orthogonal(matrices: torch.Tensor) -> torch.Tensor:
         return _orthogonal(matrices.mT).mT
     a, b, c = _COEFFICIENTS
     result = matrices.float() / matrices.float().norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    if result.device.type == "cpu" and result.size(1) >= _ROWS_FOR_EIGENVALUES:
+        # The iteration only scales singular values, so it can run on them alone.
+        squares, vectors = torch.linalg.eigh(result @ result.mT)
+        gains = torch.ones_like(squares)
+        for _ in range(_ITERATIONS):
+            scaled = squares * gains**2
+            gains *= a + b * scaled + c * scaled**2
+        return (vectors * gains[:, None]) @ vectors.mT @ result
     for _ in range(_ITERATIONS):
         gram = result @ result.mT
         result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), result, beta=a)
