@@ -20,6 +20,7 @@ SERVICE = {"backend": "openai", "model_name_or_path": "served"}
         {"temperature": 0.7},
         {"paradigm": "system2"},
         {"chat_template_kwargs": {"enable_thinking": False}},
+        {"number_lines": True},
         {"extra_body": {"temperature": 1}},
     ],
     ids=lambda other: next(iter(other)),

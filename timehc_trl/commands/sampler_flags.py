@@ -83,6 +83,7 @@ class ReplyFlags(SamplerFlags):
         "start every reply in this mode: intuitive, surface, deliberate or one of --modes", None, group=_PROMPT
     )
     chat_template_kwargs: dict[str, Any] | None = flag("default: as it was taught", None, metavar="JSON", group=_PROMPT)
+    number_lines: bool | None = flag("number a story's lines (default: as it was taught)", None, group=_PROMPT)
 
     votes: int = flag("the majority of N replies", 1, metavar="N", group=_SCALING)
     waits: int = flag('extend the reasoning with "Wait", M times', 0, metavar="M", group=_SCALING)

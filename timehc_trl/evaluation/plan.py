@@ -65,6 +65,7 @@ class EvaluationPlan:
             paradigm=prompting.prompter.paradigm.name,
             system_prompt=prompting.prompter.system_prompt,
             chat_template_kwargs=prompting.prompter.chat_template_kwargs,
+            number_lines=prompting.prompter.number_lines,
             modes=prompting.prompter.stored_modes,
             mode=options.mode,
             votes=options.votes,

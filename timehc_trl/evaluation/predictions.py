@@ -26,8 +26,9 @@ SERVICES_OWN = "service's own"
 
 _SAMPLING = ("max_new_tokens", "temperature", "top_p", "top_k", "seed")
 _AS_GIVEN = (
-    *("backend", "base_url", "extra_body", "paradigm", "system_prompt", "chat_template_kwargs", "modes", "mode"),
-    *("votes", "waits", "answer_tokens", "control", "limit", "examples", "examples_fingerprint", "parsed_as"),
+    *("backend", "base_url", "extra_body", "paradigm", "system_prompt", "chat_template_kwargs", "number_lines"),
+    *("modes", "mode", "votes", "waits", "answer_tokens", "control", "limit", "examples", "examples_fingerprint"),
+    "parsed_as",
 )
 
 
@@ -145,6 +146,7 @@ class RunSettings:
     paradigm: str = "timehc"
     system_prompt: str = ""
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
+    number_lines: bool = False
     modes: list[dict[str, str]] = field(default_factory=list)
     """The rows of the modes that the model chooses among, if they are not the paradigm's usual ones."""
     mode: str | None = None

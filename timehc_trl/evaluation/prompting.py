@@ -29,6 +29,7 @@ class ReplyOptions:
     modes: Sequence[str | Mode] | None = None
     mode: str | None = None
     chat_template_kwargs: Mapping[str, Any] | None = None
+    number_lines: bool | None = None
     votes: int = 1
     waits: int = 0
     answer_tokens: int | None = None
@@ -119,6 +120,8 @@ class Prompting:
         prompter = subject.prompter(options.paradigm, options.system_prompt, find_modes(options.modes))
         if options.chat_template_kwargs is not None:
             prompter = replace(prompter, chat_template_kwargs=dict(options.chat_template_kwargs))
+        if options.number_lines is not None:
+            prompter = replace(prompter, number_lines=options.number_lines)
         opening = options.opening(prompter.paradigm, subject.can_continue)
         requests = [Request.about(example, prompter, n=options.votes, prefix=opening) for example in examples]
         limit = options.max_new_tokens or _usual_limit(subject, prompter.paradigm, requests)

@@ -150,7 +150,7 @@ class Subject:
             chosen = Prompter.named(paradigm or own.paradigm.name, system_prompt, modes)
         if chosen.system_prompt != own.system_prompt:
             logger.warning("The model was trained with another prompt (%s) than it is given now.", own.paradigm.name)
-        return replace(chosen, chat_template_kwargs=own.chat_template_kwargs)
+        return replace(chosen, chat_template_kwargs=own.chat_template_kwargs, number_lines=own.number_lines)
 
     def may_be_shown(self, examples: Sequence[Example]) -> tuple[list[Example], dict[str, int]]:
         """The examples that it may be sent, and by source how many it may not."""

@@ -109,6 +109,7 @@ def model_card(
         step=run.record.get("step"),
         best_checkpoint=run.record.get("best_checkpoint"),
         system_prompt=run.prompter.system_prompt,
+        number_lines=run.prompter.number_lines,
         reply_forms=[mode.write("...", "...").replace("\n", "") for mode in paradigm.reply_modes],
         usage=_usage(run, repo_id, revision, is_adapter),
         scores=scores_table(scores),
@@ -174,7 +175,7 @@ def _usage(run: FinishedRun, repo_id: str | None, revision: str | None, is_adapt
         revision=at_revision,
         loading=loading,
         switches=f", **{template_switches!r}" if template_switches else "",
-        question=question_text(_EXAMPLE),
+        question=question_text(_EXAMPLE, run.prompter.number_lines),
         system=f'    {{"role": "system", "content": {system_prompt!r}}},\n' if system_prompt else "",
         tokens=taught_reply_tokens(run.record) or 2048,
     )

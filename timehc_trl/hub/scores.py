@@ -121,7 +121,8 @@ def _scores(scorer: Scorer, settings: RunSettings, run: FinishedRun) -> Iterator
 
 
 def _conditions(settings: RunSettings, run: FinishedRun) -> str:
-    trained = (run.prompter.paradigm.name, run.prompter.system_prompt)
+    trained = (run.prompter.paradigm.name, run.prompter.system_prompt, run.prompter.number_lines)
+    prompted = (settings.paradigm, settings.system_prompt, settings.number_lines)
     parts = [
         settings.decoding,
         f"{settings.votes} votes" if settings.votes > 1 else "",
@@ -130,7 +131,7 @@ def _conditions(settings: RunSettings, run: FinishedRun) -> str:
         f"control: {plug_in_name(settings.control)}" if settings.control else "",
         f"limited to {settings.limit} rows" if settings.limit else "",
         f"rescored as {settings.parsed_as}" if settings.parsed_as else "",
-        "not the training prompt" if (settings.paradigm, settings.system_prompt) != trained else "",
+        "not the training prompt" if prompted != trained else "",
     ]
     return ", ".join(filter(None, parts))
 

@@ -36,6 +36,7 @@ def _run_cells(run: Run) -> list[Cell]:
     how = [
         f"{settings.paradigm} parsed as {settings.parsed_as}" if settings.parsed_as else settings.paradigm,
         *(f"{name}={value}" for name, value in settings.chat_template_kwargs.items()),
+        "numbered lines" if settings.number_lines else "",
         settings.decoding,
         f"up to {limit} tokens" if isinstance(limit, int) else "the service's own token limit",
         f"started {run.mode}" if run.mode else "",

@@ -27,7 +27,7 @@ _WAITING = ("waits", "answer_tokens", "max_new_tokens")
 _ASPECTS = {
     "model": _MODEL,
     "engine": ("backend", "dtype", "refused_parameters"),
-    "prompt": ("paradigm", "system_prompt", "chat_template_kwargs", "modes", "parsed_as"),
+    "prompt": ("paradigm", "system_prompt", "chat_template_kwargs", "number_lines", "modes", "parsed_as"),
     "forced mode": ("mode",),
     "decoding": (*_VOTING, *_WAITING, "extra_body"),
 }

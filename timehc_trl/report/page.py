@@ -59,7 +59,7 @@ def _card(run: Run, prediction: Prediction, earlier: tuple[Run, Prediction] | No
         "mode": prediction.mode or MALFORMED,
         "outcome": prediction.outcome.replace("_", " "),
         "question": cut_middle(example.question, 300),
-        "prompt": cut_middle(question_text(example), _LONGEST_TEXT),
+        "prompt": cut_middle(question_text(example, bool(run.settings and run.settings.number_lines)), _LONGEST_TEXT),
         "reply": written,
         "expected": expected,
         "earlier": earlier and {"run": earlier[0].name, "reply": cut_middle(earlier[1].reply, _LONGEST_TEXT)},

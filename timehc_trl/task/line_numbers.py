@@ -20,6 +20,11 @@ _FIRST_YEAR = 1000
 _TOO_LONG_FOR_CHANCE = 5
 
 
+def with_line_numbers(units: Sequence[str]) -> list[str]:
+    """As ToMi's and Hi-ToM's own files number them."""
+    return [f"{number} {unit}" for number, unit in enumerate(units, 1)]
+
+
 def without_line_numbers(units: Sequence[str]) -> list[str]:
     """Drop a count that runs through the units. Quantities ("2 boys came") and times ("7 pm: …") are the story's."""
     found = {index: match for index, unit in enumerate(units) if (match := _NUMBER.match(unit))}

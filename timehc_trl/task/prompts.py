@@ -7,24 +7,25 @@ from typing import Any
 
 from timehc_trl.store.records import open_record, write_json
 from timehc_trl.task.example import EMPTY_SET, LETTERS, Example
-from timehc_trl.task.line_numbers import without_line_numbers
+from timehc_trl.task.line_numbers import with_line_numbers, without_line_numbers
 from timehc_trl.task.modes import Mode
 from timehc_trl.task.paradigms import PARADIGMS, Paradigm, get_paradigm
 
 Messages = list[dict[str, str]]
 
 PROMPT_FILE = "timehc_prompt.json"
-PROMPT_FORMAT_VERSION = 2
-"""Version 1 has no `modes`."""
+PROMPT_FORMAT_VERSION = 3
+"""Version 2 has no `number_lines`, and version 1 no `modes` either."""
 _SET_INSTRUCTION = f'Name all that apply, separated by commas, or say "{EMPTY_SET}".'
 
 
-def question_text(example: Example) -> str:
+def question_text(example: Example, number_lines: bool = False) -> str:
     """The user's turn: story, rules, question and lettered choices."""
     parts = []
     if example.story:
         heading = "Conversation" if example.kind == "conversation" else "Story"
-        parts.append("\n".join([f"{heading}:", *without_line_numbers(example.story)]))
+        units = without_line_numbers(example.story)
+        parts.append("\n".join([f"{heading}:", *(with_line_numbers(units) if number_lines else units)]))
     if example.rules:
         parts.append(f"Rules: {example.rules}")
     choices = [f"{letter}. {choice}" for letter, choice in zip(LETTERS, example.choices, strict=False)]
@@ -41,6 +42,8 @@ class Prompter:
     system_prompt: str
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
     """A template's own switches, such as Qwen3's `enable_thinking`."""
+    number_lines: bool = False
+    """Whether a story's lines are numbered, in the order in which they are shown. A twin is numbered afresh."""
 
     @classmethod
     def named(cls, paradigm: str, system_prompt: str | None = None, modes: Sequence[Mode] = ()) -> "Prompter":
@@ -55,7 +58,7 @@ class Prompter:
 
     def messages(self, example: Example) -> Messages:
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
-        return [*system, {"role": "user", "content": question_text(example)}]
+        return [*system, {"role": "user", "content": question_text(example, self.number_lines)}]
 
     def save(self, folder: str | Path) -> None:
         record = {
@@ -63,6 +66,7 @@ class Prompter:
             "paradigm": self.paradigm.name,
             "system_prompt": self.system_prompt,
             "chat_template_kwargs": self.chat_template_kwargs,
+            "number_lines": self.number_lines,
             "modes": self.stored_modes,
         }
         write_json(Path(folder) / PROMPT_FILE, record)
@@ -73,4 +77,5 @@ class Prompter:
         with open_record(Path(file), PROMPT_FORMAT_VERSION) as record:
             modes = [Mode(**row) for row in record.get("modes", ())]
             prompter = cls.named(record["paradigm"], record["system_prompt"], modes)
-            return replace(prompter, chat_template_kwargs=record.get("chat_template_kwargs", {}))
+            switches, number_lines = record.get("chat_template_kwargs", {}), record.get("number_lines", False)
+            return replace(prompter, chat_template_kwargs=switches, number_lines=number_lines)

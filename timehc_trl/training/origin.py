@@ -52,6 +52,8 @@ class Origin:
             args.system_prompt = kept["system_prompt"] = taught.system_prompt
         if taught.chat_template_kwargs and args.chat_template_kwargs is None:
             args.chat_template_kwargs = kept["chat_template_kwargs"] = dict(taught.chat_template_kwargs)
+        if taught.number_lines and args.number_lines is None:
+            args.number_lines = kept["number_lines"] = True
         return [f"Keeping the {' and '.join(kept)} that the model was trained with."] if kept else []
 
     def describe_in(self, record: dict[str, Any], args: Any, peft_config: Any) -> None:

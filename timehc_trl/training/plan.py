@@ -79,6 +79,7 @@ def make_plan(
         origin.record,
         args,
         system_prompt=prompter.system_prompt,
+        number_lines=prompter.number_lines,
         adapter=peft_config and {name: getattr(peft_config, name, None) for name in _ADAPTER_SETTINGS},
         quantization=policy_quantization(model, args),
     )

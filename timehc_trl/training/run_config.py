@@ -54,6 +54,10 @@ class RunConfig:
     system_prompt: str | None = field(
         default=None, metadata={"help": "Replaces the paradigm's system prompt. An empty string sends none."}
     )
+    number_lines: bool | None = field(
+        default=None,
+        metadata={"help": "Number a story's lines in the prompt. By default as the model was taught, and else not."},
+    )
     overwrite_output_dir: bool = field(
         default=False, metadata={"help": "Delete the model and checkpoints of a run that output_dir already holds."}
     )
@@ -79,7 +83,8 @@ class RunConfig:
     def prompter(self: Any) -> Prompter:
         modes = find_modes(self.modes)
         switches = getattr(self, "chat_template_kwargs", None) or {}
-        return replace(Prompter.named(self.paradigm, self.system_prompt, modes), chat_template_kwargs=switches)
+        prompter = Prompter.named(self.paradigm, self.system_prompt, modes)
+        return replace(prompter, chat_template_kwargs=switches, number_lines=bool(self.number_lines))
 
     @property
     def model_revision(self: Any) -> str | None:

@@ -18,7 +18,7 @@ from timehc_trl.training.sft import TimeHCSFTConfig, TimeHCSFTTrainer
 from timehc_trl.training.targets import named_modes
 
 _INHERITED = (
-    *("paradigm", "system_prompt", "modes", "chat_template_kwargs", "train_on_test_sets", "seed"),
+    *("paradigm", "system_prompt", "modes", "chat_template_kwargs", "number_lines", "train_on_test_sets", "seed"),
     *("bf16", "fp16", "use_cpu", "gradient_checkpointing", "model_init_kwargs", "trust_remote_code", "disable_tqdm"),
 )
 

@@ -30,6 +30,7 @@ _ADDED_SETTINGS: dict[str, Any] = {
     "twin": "shuffled",
     "modes": None,
     "chat_template_kwargs": None,
+    "number_lines": False,
     "mode_choice": "sampled",
     "mode_mix": None,
     "muon_learning_rate": None,
