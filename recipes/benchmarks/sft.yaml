@@ -5,6 +5,8 @@ dataset_name: data/lessons
 output_dir: outputs/benchmarks_sft
 paradigm: hc
 taught_modes: [intuitive, surface, deliberate]
+# The tracker's reasoning cites each line by its number.
+number_lines: true
 
 # A step is four stories, each read once for all its questions and modes. With two, one step in nine would hold
 # nothing but SocialIQA's few answer tokens.
@@ -14,6 +16,8 @@ gradient_accumulation_steps: 2
 max_length: 2600
 max_steps: 600
 
+# With batches this small, Muon learns the reasoning from fewer stories than AdamW does.
+muon_learning_rate: 0.003
 learning_rate: 4.0e-4
 adam_beta2: 0.98
 lr_scheduler_type: linear

@@ -14,6 +14,7 @@ freeze_embeddings: false
 # Eight stories a step, and about two passes over the data.
 gradient_accumulation_steps: 4
 max_steps: 1500
+muon_learning_rate: null
 learning_rate: 2.0e-4
 warmup_steps: 30
 gradient_checkpointing: true

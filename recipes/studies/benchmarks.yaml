@@ -9,7 +9,7 @@ seeds: [1]
 shared:
   sft: &sft {command: train sft, config: benchmarks/sft, model_name_or_path: $untouched, dataset_name: $lessons}
   rl: &rl {command: train grpo, config: benchmarks/rl, model_name_or_path: $start, dataset_name: $lessons}
-  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 1100}
+  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 1400}
 
 data:
   lessons:
@@ -45,7 +45,8 @@ models:
     mode_choice: trained
     token_price: 2.0e-4
   # The control. Its steps are an estimate of the RL's compute; study.json has the CPU seconds that each really took.
-  more_sft: {<<: *sft, model_name_or_path: $start, seeds: [2], max_steps: 200, learning_rate: 1.0e-4}
+  more_sft: {<<: *sft, model_name_or_path: $start, seeds: [2], max_steps: 150,
+             muon_learning_rate: 0.001, learning_rate: 1.0e-4}
 
 evaluations:
   validation: {<<: *scored, dataset_name: $tests, split: validation, models: []}

@@ -89,7 +89,8 @@ def test_a_lesson_in_the_published_wording_reads_back_to_its_label(prepared, sou
 def test_the_reasoning_quotes_the_story_that_the_model_reads(prepared):
     for lesson in random.Random(0).sample([row for row in prepared[1] if row.task == LESSON], 300):
         sentences = tuple(line.partition(". While")[0].rstrip(".") for line in lesson.story)
-        assert all(line.startswith(sentences) for line in lesson.reasoning.splitlines()[1:])
+        for number, line in enumerate(lesson.reasoning.splitlines()[1:], 1):
+            assert line.startswith(f"{number} {sentences[number - 1]}")
 
 
 @pytest.mark.parametrize(("source", "original"), [("tomi_reworded", "tomi"), ("hitom_reworded", "hitom_fresh")])

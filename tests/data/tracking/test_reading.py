@@ -10,6 +10,7 @@ import pytest
 
 from timehc_trl import Example
 from timehc_trl.cli import main
+from timehc_trl.data.benchmarks.hitom_hard import read as read_hard
 from timehc_trl.data.tracking.grammar import IMPOSSIBLE_EVENT, UNKNOWN_QUESTION, UNKNOWN_SENTENCE
 from timehc_trl.data.tracking.reading import (
     AGAINST_LABEL,
@@ -19,6 +20,7 @@ from timehc_trl.data.tracking.reading import (
     tracked,
     with_reasoning,
 )
+from timehc_trl.task.prompts import question_text
 
 TOMI = [
     "Noor entered the loft.",
@@ -109,19 +111,42 @@ def test_each_rule(story, question, answer):
 def test_the_reasoning_repeats_every_event_with_the_answer_so_far():
     result = tracked(example([*HITOM, LIE], "Where does Noor really think the kite is?", "oil_drum"))
     assert result.reasoning.splitlines() == [
-        "Asked: Noor. Object: kite.",
-        "Noor, Ivo and Tam entered the loft. Noor here.",
-        "The kite is in the tin_case. Now: tin_case.",
-        "Noor made no movements and stayed in the loft for 1 minute.",
-        "Noor exited the loft. Noor away.",
-        "Ivo moved the kite to the sea_chest. Still: tin_case.",
-        "Ivo exited the loft. Noor away.",
-        "Tam moved the kite to the hat_box. Still: tin_case.",
-        "Tam exited the loft. Noor away.",
-        "Noor, Ivo and Tam entered the waiting_room.",
-        f"{LIE} Noor hearing, Noor left before Ivo and trusts. Now: oil_drum.",
+        "Named: Noor 1, Ivo no, Tam no. Follow 1: Noor. First: Noor. Object: kite.",
+        "1 Noor, Ivo and Tam entered the loft. Noor here.",
+        "2 The kite is in the tin_case. Noor here. Now: tin_case.",
+        "3 Noor made no movements and stayed in the loft for 1 minute.",
+        "4 Noor exited the loft. Noor away.",
+        "5 Ivo moved the kite to the sea_chest. Noor away. Still: tin_case.",
+        "6 Ivo exited the loft. Ivo away, Noor away.",
+        "7 Tam moved the kite to the hat_box. Noor away. Still: tin_case.",
+        "8 Tam exited the loft. Tam away, Noor away.",
+        "9 Noor, Ivo and Tam entered the waiting_room.",
+        f"10 {LIE} Noor hearing. First: Noor hearing. Earlier: Ivo away, Noor away. Noor trusts. Now: oil_drum.",
     ]
     assert result.surface_reasoning == result.reasoning.splitlines()[-1]
+
+
+def test_the_people_of_a_deep_question_are_counted_off_in_the_storys_order():
+    result = tracked(example([*HITOM, LIE], "Where does Tam think Noor thinks Ivo thinks the kite is?", "tin_case"))
+    first, *_, last = result.reasoning.splitlines()
+    assert first == "Named: Noor 1, Ivo 2, Tam 3. Follow 3: Noor, Ivo, Tam. First: Tam. Object: kite."
+    assert last == f"10 {LIE} Noor hearing, Ivo speaking, Tam also hearing. Still: tin_case."
+
+
+@pytest.mark.parametrize("source", ["hitom", "hitom_hard"])
+def test_each_step_of_hitoms_reasoning_follows_from_what_is_written_before_it(releases, source):
+    rows = read_hard({}).all() if source == "hitom_hard" else releases[source].rows.all()
+    for row in filter(lambda row: row.reasoning, with_reasoning(rows)[0]):
+        lines = row.reasoning.splitlines()[1:] if row.depth else []
+        for number, line in enumerate(lines):
+            if re.search("(Now|Still): ", line):
+                against = "also hearing|not hearing|doubts" if "First: " in line or "hearing" in line else " away"
+                is_own_word = re.search(r"(?:^|\. )(\w+) speaking\. First: \1 ", line)
+                assert ("Still: " in line) == bool(re.search(against, line) or is_own_word), line
+            if earlier := re.search(r"Earlier: (\w+ away, \w+ (\w+))\.", line):
+                speaker = earlier[1].split()[0]
+                exits = [past for past in lines[:number] if f" {speaker} exited " in past]
+                assert exits[-1].endswith(f"{earlier[1]}.") and ("trusts" in line) == (earlier[2] == "away")
 
 
 LOOK = "Where will Noor look for the kite?"
@@ -184,7 +209,8 @@ def test_the_reasoning_skips_no_sentence_and_its_answer_changes_only_where_it_sa
     for row in filter(lambda row: row.reasoning, rows):
         lines = row.reasoning.splitlines()[1:]
         assert len(lines) == len(row.story) or re.search("beginning|before", row.question)
-        assert all(line.startswith(sentence) for line, sentence in zip(lines, row.story, strict=False))
+        shown = question_text(row, number_lines=True).splitlines()[1:]
+        assert all(line.startswith(sentence) for line, sentence in zip(lines, shown, strict=False))
         believed = "does not know" if "Topic:" in row.reasoning else "unknown"
         for word, stated in re.findall(r"(Now|Still): (.*)\.$", row.reasoning, re.MULTILINE):
             assert word == "Now" or stated == believed

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from timehc_trl.data.tracking.grammar import Grammar, Rules
 from timehc_trl.data.tracking.script import Question, StoryEvent, Untrackable, names_in
+from timehc_trl.task.line_numbers import with_line_numbers
 
 NO_BELIEF = "the story does not settle the answer"
 
@@ -21,7 +22,8 @@ def account_of(grammar: Grammar, events: Sequence[StoryEvent], story: Sequence[s
     """`story` is `events` in the words that the model will read, since the reasoning repeats them.
 
     It repeats even those that do not matter. A small model can copy the next sentence and then judge it, but one that
-    must search ahead for the next that matters loses its place, and skips events or goes round in circles.
+    must search ahead for the next that matters loses its place, and skips events or goes round in circles. Each
+    has its number, by which a model finds it in a prompt with `number_lines` even if a story says the same thing twice.
     """
     chain, subject, names = question.chain, question.subject, names_in(list(events))
     known = {name for kind in names.values() for name in kind}
@@ -31,7 +33,7 @@ def account_of(grammar: Grammar, events: Sequence[StoryEvent], story: Sequence[s
     lines = [_opening(question, rules)]
     unknown = "does not know" if question.aspect == "topic" else "unknown"
     believed, deciding = None, ""
-    for event, sentence in list(zip(events, story, strict=True))[: question.before]:
+    for event, sentence in list(zip(events, with_line_numbers(story), strict=True))[: question.before]:
         earlier = len(rules.beliefs.news_of(subject))
         rules.apply(event)
         news, remark = rules.beliefs.news_of(subject)[earlier:], rules.remark(event, question)
@@ -54,6 +56,6 @@ def _opening(question: Question, rules: Rules) -> str:
     """The question in one fixed wording, so that the later lines do not depend on how it was put."""
     thing = f"{'Topic' if question.aspect == 'topic' else 'Object'}: {question.thing}."
     if question.chain:
-        return f"Asked: {', '.join(question.chain)}. {thing} {rules.setting()}".strip()
+        return f"{rules.asked(question.chain)} {thing} {rules.setting()}".strip()
     when = "first" if question.form.endswith("beginning") else "last" if question.before is None else "earlier"
     return f"Asked: the {when} {question.aspect}. {thing}"

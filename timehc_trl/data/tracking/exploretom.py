@@ -99,6 +99,8 @@ class ExploreTomRules(Rules):
             return None if is_talk and not chain else "Other topic" if event.topic else "Other object"
         if not chain:
             return "" if bears_on_it and not is_talk else None
+        if event.action == "leave":
+            return f"{event.person} away"
         shows_it = question.aspect == "room" and event.action == "enter" and self._visible.get(question.thing)
         if bears_on_it or shows_it == event.room != "":
             return ", ".join(f"{person} {self._part(person, event)}" for person in chain)

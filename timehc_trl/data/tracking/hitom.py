@@ -16,7 +16,9 @@ _DEEPEST_THAT_TALK_REACHES = 2
 class HitomRules(Rules):
     def __init__(self, events: Sequence[StoryEvent]) -> None:
         super().__init__(events)
-        self._everyone = names_in(list(events))["person"]
+        entering = [name for event in events if event.action == "enter" for name in event.people]
+        self._cast = list(dict.fromkeys([*entering, *names_in(list(events))["person"]]))
+        """Everyone, in the order in which they first enter."""
         self._room = self._item = ""
         """The room of this chapter, and the object that it is about."""
         self._left: list[str] = []
@@ -75,39 +77,62 @@ class HitomRules(Rules):
         self.beliefs.add(("container", event.item), News(event.container, only=frozenset(reached)))
 
     def _hearers(self, event: StoryEvent) -> list[str]:
-        return [event.listener] if event.listener else [name for name in self._everyone if name != event.person]
+        return [event.listener] if event.listener else [name for name in self._cast if name != event.person]
 
     def _trusts(self, hearer: str, speaker: str) -> bool:
-        return hearer not in self._left or self._left.index(hearer) < self._left.index(speaker)
+        """Whether the hearer was no longer, or never, in the room when the speaker left it."""
+        visitors = self._visits[-1][1] if self._visits else frozenset()
+        return hearer not in visitors or hearer in self._left[: self._left.index(speaker)]
+
+    def asked(self, chain: Chain) -> str:
+        """Counts off the story's people. A model that lists them from the question stops at two, as lessons do."""
+        followed = self._followed(chain)
+        marks = [f"{name} {followed.index(name) + 1 if name in chain else 'no'}" for name in self._cast]
+        return f"Named: {', '.join(marks)}. Follow {len(chain)}: {', '.join(followed)}. First: {chain[0]}."
+
+    def _followed(self, chain: Chain) -> list[str]:
+        return [name for name in self._cast if name in chain]
 
     def remark(self, event: StoryEvent, question: Question) -> str | None:
-        chain, its_room = question.chain, self._room_of_item.get(question.thing, self._room)
+        """No step depends on the question's depth, since a model would tell that from the wording of its lessons."""
+        chain = question.chain
         if event.action == "enter":
-            if not chain or _is_waiting_room(event.room):
-                return None
-            return self.roll_call(chain, event.room) if event.room == its_room else "Other room"
+            return self._remark_on_entering(question) if chain and not _is_waiting_room(event.room) else None
         if event.action == "leave":
-            return self.roll_call(chain, its_room) if chain and event.room == its_room else None
+            return self._remark_on_leaving(event.person, chain[0]) if chain else None
         if event.item != question.thing:
             return "Other object" if event.item else None
         if event.action in ("place", "move"):
-            return ""
-        return self._remark_on_talk(event, chain) if 0 < len(chain) <= _DEEPEST_THAT_TALK_REACHES else None
+            return self.roll_call(self._followed(chain), self._room)
+        return self._remark_on_talk(event, chain) if chain else None
 
-    def _remark_on_talk(self, event: StoryEvent, chain: Sequence[str]) -> str:
-        speaker, hearers, outermost = event.person, self._hearers(event), chain[0]
-        parts = [
-            f"{person} {'speaking' if person == speaker else 'hearing' if person in hearers else 'not hearing'}"
-            for person in chain
-        ]
-        if outermost in hearers and chain[-1] in (outermost, speaker):
-            if outermost not in self._left:
-                parts.append(f"{outermost} was not there and trusts")
-            elif self._trusts(outermost, speaker):
-                parts.append(f"{outermost} left before {speaker} and trusts")
-            else:
-                parts.append(f"{outermost} left after {speaker} and doubts")
-        return ", ".join(parts)
+    def _remark_on_entering(self, question: Question) -> str:
+        roll_call = self.roll_call(self._followed(question.chain), self._room)
+        if question.thing not in self._room_of_item:
+            return roll_call
+        if self._room_of_item[question.thing] != self._room:
+            return f"Other room. {roll_call}"
+        return f"Same room, {question.thing} in {self.beliefs.belief(question.subject)}. {roll_call}"
+
+    def _remark_on_leaving(self, leaver: str, first: str) -> str:
+        """Trust depends on this. A remark on talk repeats it, since a small model copies better than it compares."""
+        if leaver == first:
+            return f"{leaver} away"
+        return f"{leaver} away, {first} {'away' if self._trusts(first, leaver) else 'here'}"
+
+    def _remark_on_talk(self, event: StoryEvent, chain: Chain) -> str:
+        """Talk counts only if nobody is "also" or "not" hearing, and among three people somebody always is."""
+        speaker, first, roles = event.person, chain[0], dict[str, str]()
+        for name in self._followed(chain):
+            hearing = "also hearing" if "hearing" in roles.values() else "hearing"
+            roles[name] = "speaking" if name == speaker else hearing if name in self._hearers(event) else "not hearing"
+        parts = [", ".join(f"{name} {role}" for name, role in roles.items())]
+        if {"also hearing", "not hearing"}.isdisjoint(roles.values()):
+            parts.append(f"First: {first} {roles[first]}")
+            if first != speaker:
+                verdict = "trusts" if self._trusts(first, speaker) else "doubts"
+                parts += [f"Earlier: {self._remark_on_leaving(speaker, first)}", f"{first} {verdict}"]
+        return ". ".join(parts)
 
 
 def _is_waiting_room(room: str) -> bool:

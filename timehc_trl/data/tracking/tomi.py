@@ -38,6 +38,8 @@ class TomiRules(Rules):
     def remark(self, event: StoryEvent, question: Question) -> str | None:
         if not question.chain:
             return "" if event.item else None
+        if event.action == "leave":
+            return f"{event.person} away"
         return None if event.action == "aside" else self.roll_call(question.chain, self._room)
 
     def _show(self, container: str) -> None:
