@@ -180,6 +180,12 @@ def test_a_recipe_reads_as_people_type_it(workspace, capsys, encoding):
     assert all(part in said for part in ("Dry run: hc", "Sé breve.", "Validation: none", "3 steps"))
 
 
+@pytest.mark.parametrize(("typed", "value"), [("", None), ("--number_lines", True), ("--number_lines false", False)])
+def test_a_switch_that_is_unset_by_default_needs_no_value(typed, value):
+    flags = parse_flags("sft", f"{typed} --model_name_or_path later --dataset_name later --use_cpu".split())
+    assert flags.args.number_lines is value
+
+
 def test_help_lists_our_flags_first_and_with_their_own_defaults(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["train", "grpo", "--help"])

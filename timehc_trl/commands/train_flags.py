@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import torch
 from trl import ModelConfig, TrlParser
@@ -122,6 +122,10 @@ def _make_parser(trainer: str, argv: Sequence[str]) -> tuple[TrlParser, list[str
     plain = {flag.partition("=")[0].replace("-", "_") for flag in rest} & {"__dataset_name", "__help", "_h"}
     recipe = "quickstart" if known.config is None and trainer == "grpo" and not plain else known.config
     actions = {action.dest: action for action in reversed(parser._actions)}
+    # TRL's parser wants a value after a switch whose default is None, such as `--bf16`.
+    for name, hint in (item for settings in classes for item in get_type_hints(settings).items()):
+        if hint == bool | None and name in actions:
+            actions[name].nargs, actions[name].const = "?", True
     environment = {}
     if recipe is not None:
         file, settings = find_recipe(recipe), read_recipe(recipe)
