@@ -1,6 +1,7 @@
 """Training and evaluation draw replies alike, as the run's settings say."""
 
 import json
+import re
 
 import pytest
 from transformers import AutoModelForCausalLM, GenerationConfig
@@ -65,6 +66,36 @@ def test_the_templates_switches_reach_every_stage_and_the_evaluation(tmp_path, m
     assert ["HUSH" in text for _, text in prompts] == [True] * stages
     assert evaluated(run).settings.chat_template_kwargs == {"enable_thinking": False}
     assert evaluated(run, chat_template_kwargs={}).settings.chat_template_kwargs == {}
+
+
+def test_numbered_lines_stay_with_a_model_through_rl_its_twins_and_evaluation(tmp_path):
+    example, sft, rl = EXAMPLES[0], str(tmp_path / "sft"), tmp_path / "rl"
+    write_examples(EXAMPLES, tmp_path / "data.jsonl")
+    places = ["--model_name_or_path", save_tiny_model(tmp_path / "model"), "--output_dir", sft, "--use_cpu"]
+    main(["train", "sft", *places, "--dataset_name", str(tmp_path / "data.jsonl"), "--max_steps=1", "--number_lines"])
+    trainer = TimeHCTrainer(sft, args=config(rl, prompts_per_step=1), train_dataset=[example])
+    prompts, generate = set(), trainer.engine.generate
+
+    def watched(rows, *options):
+        prompts.update(trainer.processing_class.batch_decode(rows))
+        return generate(rows, *options)
+
+    trainer.engine.generate = watched
+    trainer.train()
+    trainer.save_model()
+    stories = [re.findall(r"^(\d+) (.*)", prompt.partition("Story:")[2], re.MULTILINE) for prompt in prompts]
+    assert len(stories) == 2
+    for lines in stories:
+        assert [int(number) for number, _ in lines] == list(range(1, len(example.story) + 1))
+        assert sorted(text for _, text in lines) == sorted(example.story)
+
+    numbered, plain = evaluated(str(rl)).settings, evaluated(str(rl), number_lines=False).settings
+    assert (numbered.number_lines, plain.number_lines) == (True, False)
+    assert numbered.prompts_fingerprint != plain.prompts_fingerprint
+    assert evaluated(str(rl), paradigm="system1").settings.number_lines
+    settings = config(tmp_path / "plain", prompts_per_step=1, number_lines=False)
+    dropped = TimeHCTrainer(sft, args=settings, train_dataset=EXAMPLES)
+    assert not dropped.plan.prompter.number_lines
 
 
 def test_evaluation_stops_at_the_templates_end_of_turn_as_training_does(tmp_path):

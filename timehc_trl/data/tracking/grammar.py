@@ -6,7 +6,7 @@ from dataclasses import fields
 from functools import cached_property
 from typing import ClassVar
 
-from timehc_trl.data.tracking.beliefs import Beliefs, Chain
+from timehc_trl.data.tracking.beliefs import Beliefs
 from timehc_trl.data.tracking.script import Question, StoryEvent, Untrackable
 from timehc_trl.data.tracking.templates import SHORT_NAME, Templates, people_in, write_event, write_question
 
@@ -33,7 +33,7 @@ class Rules(ABC):
         None says that the event cannot change the answer, so its line does not repeat the answer so far.
         """
 
-    def asked(self, chain: Chain) -> str:
+    def asked(self, chain: Sequence[str]) -> str:
         """How the reasoning says whom it follows."""
         return f"Asked: {', '.join(chain)}."
 

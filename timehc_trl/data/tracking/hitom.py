@@ -84,13 +84,13 @@ class HitomRules(Rules):
         visitors = self._visits[-1][1] if self._visits else frozenset()
         return hearer not in visitors or hearer in self._left[: self._left.index(speaker)]
 
-    def asked(self, chain: Chain) -> str:
+    def asked(self, chain: Sequence[str]) -> str:
         """Counts off the story's people. A model that lists them from the question stops at two, as lessons do."""
         followed = self._followed(chain)
         marks = [f"{name} {followed.index(name) + 1 if name in chain else 'no'}" for name in self._cast]
         return f"Named: {', '.join(marks)}. Follow {len(chain)}: {', '.join(followed)}. First: {chain[0]}."
 
-    def _followed(self, chain: Chain) -> list[str]:
+    def _followed(self, chain: Sequence[str]) -> list[str]:
         return [name for name in self._cast if name in chain]
 
     def remark(self, event: StoryEvent, question: Question) -> str | None:
@@ -120,7 +120,7 @@ class HitomRules(Rules):
             return f"{leaver} away"
         return f"{leaver} away, {first} {'away' if self._trusts(first, leaver) else 'here'}"
 
-    def _remark_on_talk(self, event: StoryEvent, chain: Chain) -> str:
+    def _remark_on_talk(self, event: StoryEvent, chain: Sequence[str]) -> str:
         """Talk counts only if nobody is "also" or "not" hearing, and among three people somebody always is."""
         speaker, first, roles = event.person, chain[0], dict[str, str]()
         for name in self._followed(chain):
