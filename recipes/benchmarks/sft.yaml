@@ -16,7 +16,7 @@ gradient_accumulation_steps: 2
 max_length: 2600
 max_steps: 600
 
-# With batches this small, Muon learns the reasoning from fewer stories than AdamW does.
+# Muon trains the hidden matrices, and AdamW the rest. Neither rate has been tuned.
 muon_learning_rate: 0.003
 learning_rate: 4.0e-4
 adam_beta2: 0.98

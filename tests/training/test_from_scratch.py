@@ -185,6 +185,16 @@ def test_muon_takes_the_same_step_from_a_large_matrixs_eigenvalues(shape, rank, 
     assert (from_eigenvalues - iterated).norm() <= 5e-3 * iterated.norm()
 
 
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+@pytest.mark.parametrize("rows", [8, 512])
+def test_muon_leaves_a_gradient_that_is_not_finite_to_the_guard_against_divergence(rows, value):
+    gradients = torch.randn(2, rows, 600, generator=torch.Generator().manual_seed(0))
+    gradients[0, 3, 5] = value
+    spoiled, sound = optimizer._orthogonal(gradients)
+    assert not spoiled.isfinite().all()
+    assert sound.isfinite().all()
+
+
 def test_a_muon_run_resumes_exactly(blank, examples, tmp_path):
     settings = MIX | {"muon_learning_rate": 0.02, "max_steps": 3, "save_strategy": "steps", "save_steps": 1}
     whole = sft(blank, tmp_path / "whole", examples[:8], **settings)

@@ -48,9 +48,10 @@ class LabelReader:
         members = self._members(typed)
         # Otherwise the prompt would ask for a set only where several answers are right, and so give that away.
         is_set = _kind_of_question(typed) in self._asked_for_sets
+        parts = _separated(typed) if members is None else []
         if members is None and is_set:
-            members = _separated(typed) or self._as_set(typed)
-        if members is None and (parts := _separated(typed)):
+            members = parts or self._as_set(typed)
+        if members is None and parts:
             raise InputError(
                 f"the answer {typed.answer_text[:60]!r} could be a set, but few questions like it have one; "
                 f"write {'|'.join(parts)[:60]!r} for a set, or {', '.join(parts)[:60]!r} for one answer"

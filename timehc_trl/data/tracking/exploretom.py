@@ -100,7 +100,7 @@ class ExploreTomRules(Rules):
         if not chain:
             return "" if bears_on_it and not is_talk else None
         if event.action == "leave":
-            return f"{event.person} away"
+            return self.departure(event.person)
         shows_it = question.aspect == "room" and event.action == "enter" and self._visible.get(question.thing)
         if bears_on_it or shows_it == event.room != "":
             return ", ".join(f"{person} {self._part(person, event)}" for person in chain)

@@ -48,6 +48,10 @@ class Rules(ABC):
         """Everyone asked about is named, so that a model need not notice by itself that an event concerns them."""
         return ", ".join(f"{person} {'here' if self.room_of.get(person) == room else 'away'}" for person in chain)
 
+    def departure(self, person: str) -> str:
+        """In the words of a roll call, so that the next one can copy them."""
+        return f"{person} away"
+
 
 class Grammar(ABC):
     """A benchmark's own wordings, by action and by form of question."""

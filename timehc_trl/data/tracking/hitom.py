@@ -117,8 +117,8 @@ class HitomRules(Rules):
     def _remark_on_leaving(self, leaver: str, first: str) -> str:
         """Trust depends on this. A remark on talk repeats it, since a small model copies better than it compares."""
         if leaver == first:
-            return f"{leaver} away"
-        return f"{leaver} away, {first} {'away' if self._trusts(first, leaver) else 'here'}"
+            return self.departure(leaver)
+        return f"{self.departure(leaver)}, {first} {'away' if self._trusts(first, leaver) else 'here'}"
 
     def _remark_on_talk(self, event: StoryEvent, chain: Sequence[str]) -> str:
         """Talk counts only if nobody is "also" or "not" hearing, and among three people somebody always is."""

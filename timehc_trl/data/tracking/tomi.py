@@ -39,7 +39,7 @@ class TomiRules(Rules):
         if not question.chain:
             return "" if event.item else None
         if event.action == "leave":
-            return f"{event.person} away"
+            return self.departure(event.person)
         return None if event.action == "aside" else self.roll_call(question.chain, self._room)
 
     def _show(self, container: str) -> None:
