@@ -38,6 +38,7 @@ from timehc_trl.training.runs.checkpoint_files import (
 )
 from timehc_trl.training.runs.divergence import DivergenceGuard
 from timehc_trl.training.runs.log import install_log
+from timehc_trl.training.trl_adapter.fused_head import head_tiles_for
 
 logger = logging.getLogger(__name__)
 
@@ -130,7 +131,8 @@ class DurableTrainer(Trainer):
         return super().get_batch_samples(*args, **kwargs)
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
-        return self._guard.watch(super().training_step(*args, **kwargs))
+        with head_tiles_for(self.args.device):
+            return self._guard.watch(super().training_step(*args, **kwargs))
 
     def log(self, *args: Any, **kwargs: Any) -> None:
         # TRL writes `log_completions` straight into `output_dir`, which may still hold the run being overwritten.
