@@ -70,6 +70,21 @@ def test_the_shared_loop_gives_the_stock_draws_and_logits_for_fewer_tokens(tmp_p
     assert (tokens[0], sum(tokens[1:])) == (24, len(steps))
 
 
+@pytest.mark.parametrize("mixed", [True, False])
+def test_in_bf16_the_shared_loop_is_as_close_to_fp32_as_a_plain_pass_is(tmp_path, mixed):
+    exact, rounded = lively(tmp_path).bfloat16().float(), lively(tmp_path).bfloat16()
+    prompts = PROMPTS * 3
+    replies, logits = ours(exact if mixed else rounded, prompts, dtype=torch.bfloat16 if mixed else None, **SAMPLING)
+    assert len(set(map(len, replies))) > 3
+    our_errors, plain_errors = [], []
+    for row, (prompt, reply) in enumerate(zip(prompts, replies, strict=True)):
+        text = torch.tensor([prompt + reply[:-1]])
+        wanted, plain = (model(text).logits[0, -len(reply) :].detach() for model in (exact, rounded))
+        our_errors.append(logits[row, : len(reply)] - wanted)
+        plain_errors.append(plain - wanted)
+    assert torch.cat(our_errors).norm() < 1.5 * torch.cat(plain_errors).norm()
+
+
 def test_keys_that_are_repeated_for_a_slower_gpu_give_the_same_logits(tmp_path, monkeypatch):
     model = lively(tmp_path)
     monkeypatch.setattr("timehc_trl.sampling.shared_prompt.tree.kernel_groups_heads", lambda *_, **__: False)

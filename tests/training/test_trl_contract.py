@@ -15,6 +15,7 @@ import transformers
 import trl
 
 import timehc_trl
+from timehc_trl.training.trl_adapter.fused_head import head_tiles_for
 
 PACKAGE = Path(timehc_trl.__file__).parent
 # `sampling` lies below `training`, and so cannot import its adapter.
@@ -172,6 +173,22 @@ def test_trls_loss_reads_no_column_that_we_do_not_know():
     for_images = re.compile("pixel|image|spatial|tiles|token_type")
     assert {name for name in read if f'"{name}"' not in source and not for_images.search(name)} == set()
     assert "advantages" in read
+
+
+def test_trls_head_scores_small_tiles_on_a_cpu_alone_and_gives_the_same_gradient(tiny_model):
+    model, ids = transformers.AutoModelForCausalLM.from_pretrained(tiny_model), torch.arange(10, 30)[None]
+    model.resize_token_embeddings(1200, mean_resizing=False)
+    trl.trainer.utils.add_fused_lm_head(model)
+
+    def tiles_and_gradient(device):
+        with head_tiles_for(torch.device(device)), torch.profiler.profile(record_shapes=True) as profile:
+            loss = model(input_ids=ids, labels=ids, fused_lm_head=True).loss
+        tiles = {event.input_shapes[0][-1] for event in profile.events() if event.name == "aten::amax"}
+        return tiles, torch.autograd.grad(loss, model.lm_head.weight)
+
+    (small, ours), (large, stock) = tiles_and_gradient("cpu"), tiles_and_gradient("cuda")
+    assert (small, large) == ({512, 176}, {1200})
+    torch.testing.assert_close(ours, stock)
 
 
 def test_trl_builds_its_engine_through_the_names_that_we_replace():

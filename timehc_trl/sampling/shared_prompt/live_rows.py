@@ -16,6 +16,9 @@ from timehc_trl.sampling.shared_prompt.tree import PrefixTree
 _MOST_KEYS_PER_TOKEN = 2
 """A prompt joins a group while the group holds at most this many keys for each token of the prompt."""
 
+_Store = tuple[torch.Tensor, torch.Tensor]
+"""Keys and values, each as (groups or branches, key heads, tokens, width)."""
+
 
 class LiveRows:
     """The layout of every pass of one generation. What a finished row alone has used is given back."""
@@ -32,7 +35,7 @@ class LiveRows:
         self._prompt_of_branch = list(range(len(distinct)))
         self._groups = list(range(len(self._group_places)))
         """Those that `_prompt_stores` still holds."""
-        self._prompt_stores: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._prompt_stores: dict[int, _Store] = {}
         self._reply_stores: dict[int, torch.Tensor] = {}
         self._written = 0
         self._seat_branches()
@@ -59,25 +62,43 @@ class LiveRows:
         self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **kwargs: Any
     ) -> torch.Tensor:
         layer = module.layer_idx
+        is_fused = value.device.type == "cpu" and value.dtype == torch.bfloat16
+        if is_fused:  # Under autocast, the positions' encoding has widened these two.
+            query, key = query.to(value.dtype), key.to(value.dtype)
         if not self._written:
             keys, values = (states[0, :, self._padded_places].transpose(0, 1) for states in (key, value))
-            self._prompt_stores[layer] = keys.mT.contiguous(), values.contiguous()
+            # The kernel is fastest on keys in rows, and a plain product on keys in columns.
+            keys = keys.contiguous() if is_fused else keys.mT.contiguous().mT
+            self._prompt_stores[layer] = keys, values.contiguous()
             return self._tree.attend(module, query, key, value, **kwargs)
         query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
         branches, key_heads, width = key.shape
-        prompt_keys, prompt_values = self._prompt_stores[layer]
+        attend = self._attend_fused if is_fused else self._attend_by_products
         # Scores stay in fp32, as inside SDPA: Qwen's are too large for bf16.
         with torch.autocast(self._device.type, enabled=False):
-            reply_keys, reply_values = self._remember(layer, key, value)
-            queries = query.reshape(branches, key_heads, -1, width).float() * kwargs["scaling"]
-            on_prompt = self._by_branch(self._by_group(queries) @ prompt_keys.float()).add_(self._bias)
-            weights = torch.cat([on_prompt, queries @ reply_keys.float().mT], dim=-1).softmax(dim=-1)
-            on_prompt, on_reply = weights.split([prompt_values.size(2), self._written], dim=-1)
-            output = self._by_branch(self._by_group(on_prompt).to(prompt_values.dtype) @ prompt_values)
-            output += on_reply.to(reply_values.dtype) @ reply_values
-        return output.view(1, branches, -1, width).to(value.dtype)
+            queries, reply_store = query.reshape(branches, key_heads, -1, width), self._remember(layer, key, value)
+            output = attend(queries, self._prompt_stores[layer], reply_store, kwargs["scaling"])
+        return output.reshape(1, branches, -1, width).to(value.dtype)
 
-    def _remember(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    def _attend_by_products(self, queries: torch.Tensor, prompt: _Store, reply: _Store, scale: float) -> torch.Tensor:
+        (prompt_keys, prompt_values), (reply_keys, reply_values) = prompt, reply
+        queries = queries.float() * scale
+        on_prompt = self._by_branch(self._by_group(queries) @ prompt_keys.float().mT).add_(self._bias)
+        weights = torch.cat([on_prompt, queries @ reply_keys.float().mT], dim=-1).softmax(dim=-1)
+        on_prompt, on_reply = weights.split([prompt_values.size(2), self._written], dim=-1)
+        output = self._by_branch(self._by_group(on_prompt).to(prompt_values.dtype) @ prompt_values)
+        return output.add_(on_reply.to(reply_values.dtype) @ reply_values)
+
+    def _attend_fused(self, queries: torch.Tensor, prompt: _Store, reply: _Store, scale: float) -> torch.Tensor:
+        """SDPA's own CPU kernel makes no fp32 copy of the keys. Each part counts by its softmax's denominator."""
+        kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        bias = self._by_group(self._bias.expand(-1, -1, queries.size(2), -1))
+        from_prompt, prompt_log_sum = kernel(self._by_group(queries), *prompt, attn_mask=bias, scale=scale)
+        from_reply, reply_log_sum = kernel(queries, *reply, scale=scale)
+        share_of_prompt = (self._by_branch(prompt_log_sum) - reply_log_sum).sigmoid()
+        return from_reply.float().lerp_(self._by_branch(from_prompt).float(), share_of_prompt[..., None])
+
+    def _remember(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> _Store:
         """Add this step to a layer's store, which grows in blocks so that it is seldom copied."""
         step, earlier = torch.stack([key, value]), self._written - 1
         store = self._reply_stores.get(layer)
@@ -89,7 +110,8 @@ class LiveRows:
                 grown[:, : len(key), :, :earlier] = store[:, : len(key)]
             store = grown
         store[:, : len(key), :, earlier] = step
-        return store[:, : len(key), :, : self._written]
+        keys, values = store[:, : len(key), :, : self._written]
+        return keys, values
 
     def _continue_from(self, parents: list[int]) -> None:
         if parents == list(range(len(self._prompt_of_branch))):
@@ -104,7 +126,7 @@ class LiveRows:
             kept, self._groups = self._tensor([self._groups.index(group) for group in groups]), groups
             width = max(len(self._group_places[group]) for group in groups)
             for layer, (keys, values) in self._prompt_stores.items():
-                self._prompt_stores[layer] = keys[kept, :, :, :width], values[kept, :, :width]
+                self._prompt_stores[layer] = keys[kept, :, :width], values[kept, :, :width]
         self._seat_branches()
 
     def _seat_branches(self) -> None:
