@@ -14,7 +14,8 @@ batch_by_story: true
 per_device_train_batch_size: 2
 gradient_accumulation_steps: 2
 max_length: 2600
-max_steps: 600
+# On validation, that is enough to think well about all three benchmarks, and leaves RL something to learn.
+max_steps: 360
 
 # Muon trains the hidden matrices, and AdamW the rest. Neither rate has been tuned.
 muon_learning_rate: 0.003
