@@ -22,6 +22,7 @@ PACKAGE = Path(timehc_trl.__file__).parent
 ADAPTER = ("training/trl_adapter/", "sampling/shared_prompt/transformers_adapter.py")
 LIBRARIES = ("trl", "transformers")
 OF_OTHER_LIBRARIES = {*dir(torch.nn.Module()), *dir(ArgumentParser()), *dir(namedtuple("Any", ()))}
+OF_OTHER_LIBRARIES.add(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.__name__)
 
 
 def is_private(name):
