@@ -77,6 +77,8 @@ class Result:
 
 
 def make_config(folder: str, longest: int, is_real: bool, flags: argparse.Namespace, **settings: Any) -> Any:
+    import torch
+
     from timehc_trl import TimeHCConfig
 
     return TimeHCConfig(
@@ -87,6 +89,7 @@ def make_config(folder: str, longest: int, is_real: bool, flags: argparse.Namesp
         temperature=1.0 if is_real else 2.0 if flags.use_vllm else 100.0,  # vLLM takes no more than 2.
         beta=flags.beta,
         bf16=flags.bf16 or None,
+        use_cpu=not torch.accelerator.is_available(),
         system_prompt=flags.system_prompt,
         use_vllm=flags.use_vllm,
         gradient_checkpointing=not flags.no_checkpointing,
