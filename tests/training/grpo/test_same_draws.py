@@ -46,16 +46,15 @@ def test_the_models_generation_config_shapes_no_rollout_and_is_saved_as_it_was(t
 @pytest.mark.parametrize(("trainer", "flags", "stages"), [("sft", "", 1), ("grpo", "--format_warmup_steps 1", 2)])
 def test_the_templates_switches_reach_every_stage_and_the_evaluation(tmp_path, monkeypatch, trainer, flags, stages):
     template = "{% if enable_thinking is false %}HUSH{% endif %}" + CHATML_TEMPLATE
-    model, run, prompts = save_tiny_model(tmp_path / "model", chat_template=template), str(tmp_path / "run"), []
+    model, run, prompts = save_tiny_model(tmp_path / "model", chat_template=template), str(tmp_path / "run"), {}
     write_examples(EXAMPLES, tmp_path / "data.jsonl")
     train = TimeHCTrainer.train  # The one that both trainers inherit.
 
     def watched(self):
         def note(_module, ids):
-            prompts.append((type(self).__name__, self.processing_class.decode(ids[0][0])))
-            hook.remove()
+            prompts.setdefault(type(self).__name__, self.processing_class.decode(ids[0][0]))
 
-        hook = self.model.get_input_embeddings().register_forward_pre_hook(note)
+        self.model.get_input_embeddings().register_forward_pre_hook(note)
         return train(self)
 
     for trainer_class in (TimeHCTrainer, TimeHCSFTTrainer):
@@ -63,7 +62,7 @@ def test_the_templates_switches_reach_every_stage_and_the_evaluation(tmp_path, m
     flags += " --prompts_per_step 1 --max_completion_length 2" * (trainer == "grpo") + " --max_steps 1 --use_cpu"
     places = ["--model_name_or_path", model, "--dataset_name", str(tmp_path / "data.jsonl"), "--output_dir", run]
     main(["train", trainer, *places, *flags.split(), "--chat_template_kwargs", '{"enable_thinking": false}'])
-    assert ["HUSH" in text for _, text in prompts] == [True] * stages
+    assert ["HUSH" in text for text in prompts.values()] == [True] * stages
     assert evaluated(run).settings.chat_template_kwargs == {"enable_thinking": False}
     assert evaluated(run, chat_template_kwargs={}).settings.chat_template_kwargs == {}
 
