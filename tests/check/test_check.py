@@ -255,7 +255,7 @@ def test_a_shared_prompt_that_is_not_exact(monkeypatch, without_resuming, fault)
         return values + 0.01 * (1 if fault == "log-probabilities" else values - values.detach())
 
     monkeypatch.setattr(TimeHCTrainer, "completion_log_probs", planted)
-    lines, _ = check()
+    lines, _ = check("--bf16", "false")  # In bf16, a fault this small is within the rounding.
     assert failed(lines) == ["shared prompt"]
     figures = lines["shared prompt"].figures
     wanted = (0.01, 0) if fault == "log-probabilities" else (0, 0.01)

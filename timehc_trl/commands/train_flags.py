@@ -153,12 +153,14 @@ def _refuse_other_trainers(settings: Collection[str], trainer: str, file: Path) 
 def _cpu_precision(given: argparse.Namespace) -> dict[str, bool]:
     """Where none is named, a CPU computes in the faster of bf16 and fp32, and a resumed run in the one that it had."""
     is_alone = launched_processes() == 1 and not (given.deepspeed or os.environ.get("ACCELERATE_USE_DEEPSPEED"))
-    on_cpu = given.use_cpu or (is_alone and not torch.accelerator.is_available())
+    has_gpu = torch.accelerator.is_available() or given.gpus or given.gpu_memory  # A dry run may describe one.
+    on_cpu = given.use_cpu or (is_alone and not has_gpu)
     if given.bf16 is not None or given.fp16 or not on_cpu:
         return {}
     resume = str(given.resume_from_checkpoint)
     folder = {"true": given.output_dir, "false": None, "none": None}.get(resume.lower(), resume)
-    earlier = read_record(Path(folder).expanduser()) if folder else None
+    places = [run := Path(folder).expanduser(), *run.glob("checkpoint-*")] if folder else []
+    earlier = next(filter(None, map(read_record, places)), None)
     uses_bf16 = earlier["settings"].get("bf16") if earlier else has_native_bf16("cpu")
     return {"bf16": True, "use_cpu": True} if uses_bf16 else {}
 
