@@ -153,9 +153,9 @@ def _refuse_other_trainers(settings: Collection[str], trainer: str, file: Path) 
 def _cpu_precision(given: argparse.Namespace) -> dict[str, bool]:
     """Where none is named, a CPU computes in the faster of bf16 and fp32, and a resumed run in the one that it had."""
     is_alone = launched_processes() == 1 and not (given.deepspeed or os.environ.get("ACCELERATE_USE_DEEPSPEED"))
-    has_gpu = torch.accelerator.is_available() or given.gpus or given.gpu_memory  # A dry run may describe one.
-    on_cpu = given.use_cpu or (is_alone and not has_gpu)
-    if given.bf16 is not None or given.fp16 or not on_cpu:
+    on_cpu = given.use_cpu or (is_alone and not torch.accelerator.is_available())
+    plans_for_a_gpu = given.gpus or given.gpu_memory
+    if given.bf16 is not None or given.fp16 or plans_for_a_gpu or not on_cpu:
         return {}
     resume = str(given.resume_from_checkpoint)
     folder = {"true": given.output_dir, "false": None, "none": None}.get(resume.lower(), resume)
