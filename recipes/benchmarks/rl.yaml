@@ -9,8 +9,8 @@ train_on_test_sets: false
 max_steps: 100
 prompts_per_step: 4
 per_device_train_batch_size: 8
-# The tracker's longest reasoning about a training story takes about 1,000 tokens.
-max_completion_length: 1100
+# The tracker's longest reasoning about a training story takes about 1,250 tokens.
+max_completion_length: 1300
 learning_rate: 1.0e-5
 eval_steps: 20
 per_device_eval_batch_size: 64

@@ -9,7 +9,7 @@ seeds: [1]
 shared:
   sft: &sft {command: train sft, config: benchmarks/sft, model_name_or_path: $untouched, dataset_name: $lessons}
   rl: &rl {command: train grpo, config: benchmarks/rl, model_name_or_path: $start, dataset_name: $lessons}
-  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 1400}
+  scored: &scored {backend: transformers, batch_size: 64, max_new_tokens: 1500}
 
 data:
   lessons:

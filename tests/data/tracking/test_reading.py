@@ -111,14 +111,14 @@ def test_each_rule(story, question, answer):
 def test_the_reasoning_repeats_every_event_with_the_answer_so_far():
     result = tracked(example([*HITOM, LIE], "Where does Noor really think the kite is?", "oil_drum"))
     assert result.reasoning.splitlines() == [
-        "Named: Noor 1, Ivo no, Tam no. Follow 1: Noor. First: Noor. Object: kite.",
+        "Named: Noor 1: Noor. Ivo no. Tam no. Follow 1: Noor. First: Noor. Object: kite.",
         "1 Noor, Ivo and Tam entered the loft. Noor here.",
-        "2 The kite is in the tin_case. Noor here. Now: tin_case.",
+        "2 The kite is in the tin_case. Really: tin_case in loft. Noor here. Now: tin_case.",
         "3 Noor made no movements and stayed in the loft for 1 minute.",
         "4 Noor exited the loft. Noor away.",
-        "5 Ivo moved the kite to the sea_chest. Noor away. Still: tin_case.",
+        "5 Ivo moved the kite to the sea_chest. Really: sea_chest in loft. Noor away. Still: tin_case.",
         "6 Ivo exited the loft. Ivo away, Noor away.",
-        "7 Tam moved the kite to the hat_box. Noor away. Still: tin_case.",
+        "7 Tam moved the kite to the hat_box. Really: hat_box in loft. Noor away. Still: tin_case.",
         "8 Tam exited the loft. Tam away, Noor away.",
         "9 Noor, Ivo and Tam entered the waiting_room.",
         f"10 {LIE} Noor hearing. First: Noor hearing. Earlier: Ivo away, Noor away. Noor trusts. Now: oil_drum.",
@@ -129,7 +129,10 @@ def test_the_reasoning_repeats_every_event_with_the_answer_so_far():
 def test_the_people_of_a_deep_question_are_counted_off_in_the_storys_order():
     result = tracked(example([*HITOM, LIE], "Where does Tam think Noor thinks Ivo thinks the kite is?", "tin_case"))
     first, *_, last = result.reasoning.splitlines()
-    assert first == "Named: Noor 1, Ivo 2, Tam 3. Follow 3: Noor, Ivo, Tam. First: Tam. Object: kite."
+    assert first == (
+        "Named: Noor 1: Noor. Ivo 2: Noor, Ivo. Tam 3: Noor, Ivo, Tam. Follow 3: Noor, Ivo, Tam. First: Tam."
+        " Object: kite."
+    )
     assert last == f"10 {LIE} Noor hearing, Ivo speaking, Tam also hearing. Still: tin_case."
 
 
@@ -143,6 +146,9 @@ def test_each_step_of_hitoms_reasoning_follows_from_what_is_written_before_it(re
                 against = "also hearing|not hearing|doubts" if "First: " in line or "hearing" in line else " away"
                 is_own_word = re.search(r"(?:^|\. )(\w+) speaking\. First: \1 ", line)
                 assert ("Still: " in line) == bool(re.search(against, line) or is_own_word), line
+            if back := re.search(r"entered the (\w+)\. (Really: \w+ in (\w+))\. (Same|Other) room", line):
+                assert back[2] == re.findall(r"Really: \w+ in \w+", "\n".join(lines[:number]))[-1]
+                assert (back[4] == "Same") == (back[1] == back[3])
             if earlier := re.search(r"Earlier: (\w+ away, \w+ (\w+))\.", line):
                 speaker = earlier[1].split()[0]
                 exits = [past for past in lines[:number] if f" {speaker} exited " in past]

@@ -85,10 +85,16 @@ class HitomRules(Rules):
         return hearer not in visitors or hearer in self._left[: self._left.index(speaker)]
 
     def asked(self, chain: Sequence[str]) -> str:
-        """Counts off the story's people. A model that lists them from the question stops at two, as lessons do."""
-        followed = self._followed(chain)
-        marks = [f"{name} {followed.index(name) + 1 if name in chain else 'no'}" for name in self._cast]
-        return f"Named: {', '.join(marks)}. Follow {len(chain)}: {', '.join(followed)}. First: {chain[0]}."
+        """Counts off the story's people, and lengthens the list of those in the question by one at a time.
+
+        A model that writes the list in one go drops some of them, since most lessons ask about one person or two.
+        """
+        marks, followed = [], []
+        for name in self._cast:
+            if name in chain:
+                followed.append(name)
+            marks.append(f"{name} {len(followed)}: {', '.join(followed)}" if name in chain else f"{name} no")
+        return f"Named: {'. '.join(marks)}. Follow {len(chain)}: {', '.join(followed)}. First: {chain[0]}."
 
     def _followed(self, chain: Sequence[str]) -> list[str]:
         return [name for name in self._cast if name in chain]
@@ -103,16 +109,19 @@ class HitomRules(Rules):
         if event.item != question.thing:
             return "Other object" if event.item else None
         if event.action in ("place", "move"):
-            return self.roll_call(self._followed(chain), self._room)
+            return f"{self._truth(question)}. {self.roll_call(self._followed(chain), self._room)}" if chain else ""
         return self._remark_on_talk(event, chain) if chain else None
 
     def _remark_on_entering(self, question: Question) -> str:
         roll_call = self.roll_call(self._followed(question.chain), self._room)
         if question.thing not in self._room_of_item:
             return roll_call
-        if self._room_of_item[question.thing] != self._room:
-            return f"Other room. {roll_call}"
-        return f"Same room, {question.thing} in {self.beliefs.belief(question.subject)}. {roll_call}"
+        is_same_room = self._room_of_item[question.thing] == self._room
+        return f"{self._truth(question)}. {'Same' if is_same_room else 'Other'} room. {roll_call}"
+
+    def _truth(self, question: Question) -> str:
+        """Written at every move, so that a model can copy it when people come back, and need not search the story."""
+        return f"Really: {self.beliefs.belief(question.subject)} in {self._room_of_item[question.thing]}"
 
     def _remark_on_leaving(self, leaver: str, first: str) -> str:
         """Trust depends on this. A remark on talk repeats it, since a small model copies better than it compares."""
