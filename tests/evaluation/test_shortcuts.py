@@ -54,6 +54,13 @@ def test_the_fixed_rules_read_the_question():
     assert best_shortcut(examples) == ("yes, unaware or place", 1)
 
 
+def test_a_rule_about_people_does_not_guess_at_a_question_that_names_nobody():
+    fact = asked("blue_jar", "Where was the brass key at the beginning?", candidates=PLACES)
+    story = [*STORY[:3], "Ivo left the room.", *STORY[3:]]
+    belief = asked("old_blue_jar", story=story, candidates=PLACES)
+    assert best_shortcut([fact, belief]) == ("place when the first of them left", 1)
+
+
 def test_ties_in_length_are_split_and_letters_are_counted():
     examples = [asked("ab", choices=["wxyz", "ab", "cd"]), asked("long", choices=["a", "long", "bc"])]
     assert shortcut_scores(examples) == {
@@ -94,6 +101,8 @@ def pools(benchmark_files):
         # All but the seven labels that the story contradicts.
         ("hitom", "test", {"depth": 4}, "place when the first of them left", 94.2, 0.05),
         ("hitom_fresh", "test", {"depth": 4}, "place when the first of them left", 100, 0.05),
+        # Facts and beliefs together.
+        ("hitom_fresh", "test", {}, "place when the first of them left", 86.8, 0.05),
         ("simpletom", "test", {"task": "behavior"}, "shortest option", 90.5, 0.05),
         ("opentom", "test", {"question_type": "location_coarse", "depth": 1}, "majority label", 71.2, 0.05),
         ("opentom", "test", {"question_type": "location_coarse", "depth": 2}, "majority label", 61.6, 0.05),

@@ -58,11 +58,13 @@ def _stock_answer_or_place(question: _Question) -> list[str]:
 
 def _place_on_leaving(question: _Question, people: list[str]) -> list[str]:
     """Where the object was when the first of `people` first left a room. Talk moves nothing."""
+    if not people:  # Guessing at facts would understate what the rule scores on a test that mixes them with beliefs.
+        return _first_or_last_place(question)
     units = [_words(unit) for unit in question.story]
     thing, place = _thing_asked_about(question.text, "".join(units)), list[str]()
-    for unit in units if people else ():
+    for unit in units:
         if thing in unit and not _TALKS.search(unit):
-            place = [option for option in question.options if option in unit][-1:] or place
+            place = _first_and_last(question.options, unit)[-1:] or place
         elif place and _LEAVES.search(unit) and any(person in unit for person in people):
             break
     return place
@@ -192,12 +194,16 @@ def _places(story: Sequence[str], question: str, options: list[str]) -> list[str
     units = [_words(unit) for unit in story]
     whole = "".join(units)
     thing = _thing_asked_about(question, whole)
-    for text in ("".join(unit for unit in units if thing in unit), whole):
-        if named := [option for option in options if option in text]:
-            # On a tie the longer name wins: "green room" also ends wherever "old green room" does.
-            first = min(named, key=lambda option: (text.index(option), -len(option)))
-            return [first, max(named, key=lambda option: (text.rindex(option) + len(option), len(option)))]
-    return []
+    about_it = "".join(unit for unit in units if thing in unit)
+    return _first_and_last(options, about_it) or _first_and_last(options, whole)
+
+
+def _first_and_last(options: list[str], text: str) -> list[str]:
+    if not (named := [option for option in options if option in text]):
+        return []
+    # On a tie the longer name wins: "green room" also ends wherever "old green room" does.
+    first = min(named, key=lambda option: (text.index(option), -len(option)))
+    return [first, max(named, key=lambda option: (text.rindex(option) + len(option), len(option)))]
 
 
 def _thing_asked_about(question: str, story: str) -> str:
