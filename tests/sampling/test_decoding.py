@@ -1,6 +1,7 @@
 """Our `generate` against transformers' own."""
 
 import random
+from collections import Counter
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from transformers.testing_utils import CaptureLogger
 
 from tests.sampling.lively import save_lively_model
 from tests.tiny import save_tiny_model
-from timehc_trl.sampling.precision import packed_copy
+from timehc_trl.sampling.precision import has_native_bf16, packed_copy
 from timehc_trl.sampling.shared_prompt.attention import MODEL_TYPES, layout_attention
 from timehc_trl.sampling.shared_prompt.decoding import generate
 from timehc_trl.sampling.shared_prompt.live_rows import LiveRows
@@ -130,8 +131,34 @@ def test_a_greedy_config_draws_no_warning_about_sampling(tmp_path):
     assert captured.out == ""
 
 
-def test_logits_that_are_not_numbers_stop_generation(tmp_path):
-    model = lively(tmp_path)
+def with_large_vocabulary(folder):
+    model = lively(folder)
+    model.resize_token_embeddings(5000, mean_resizing=False)
+    return model
+
+
+def test_a_large_vocabulary_is_sampled_by_its_probabilities_whenever_other_rows_end(tmp_path):
+    model, chances = with_large_vocabulary(tmp_path), {0: 0.1, 7: 0.6, 2500: 0.05, 4999: 0.25}
+    logits = torch.full((5000,), -torch.inf)
+    logits[list(chances)] = torch.tensor(list(chances.values())).log()
+
+    def replies(**settings):
+        torch.manual_seed(0)
+        config = GenerationConfig(do_sample=True, max_new_tokens=40, pad_token_id=1, **settings)
+        return generate(
+            model, PROMPTS * 20, config, shared=True, logits_processor=lambda _, scores: logits.expand_as(scores)
+        )
+
+    whole = replies()
+    counts = Counter(token for reply in whole for token in reply)
+    assert {token: count / counts.total() for token, count in counts.items()} == pytest.approx(chances, abs=0.02)
+    assert len(set(map(tuple, whole))) == len(whole)
+    assert replies(eos_token_id=2500) == [reply[: reply.index(2500) + 1 if 2500 in reply else None] for reply in whole]
+
+
+@pytest.mark.parametrize("load", [lively, with_large_vocabulary])
+def test_logits_that_are_not_numbers_stop_generation(tmp_path, load):
+    model = load(tmp_path)
     model.lm_head.weight.data[5] = torch.nan
     with pytest.raises(RuntimeError, match="probability tensor"):
         ours(model, PROMPTS, do_sample=True, max_new_tokens=2)
@@ -171,3 +198,19 @@ def test_a_wide_model_gives_the_stock_logits_from_its_packed_weights(tmp_path, a
     assert len(unpacked_passes) < 36
     assert replies == stock_replies
     torch.testing.assert_close(logits, stock_logits, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not has_native_bf16("cpu"), reason="this CPU has no bf16 kernel to pack for")
+@pytest.mark.parametrize("mixed", [True, False])
+@pytest.mark.parametrize("adapter", [None, LoraConfig(target_modules="all-linear", init_lora_weights=False)])
+def test_packed_bf16_weights_give_the_logits_of_plain_ones(tmp_path, monkeypatch, mixed, adapter):
+    folder = save_tiny_model(tmp_path, hidden_size=512, num_attention_heads=8, num_hidden_layers=1)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32 if mixed else torch.bfloat16)
+    model = get_peft_model(model, adapter) if adapter else model
+    settings = {"dtype": torch.bfloat16 if mixed else None, "max_new_tokens": 36, "sequence_bias": [[[50], 100.0]]}
+    with torch.profiler.profile() as profile:
+        _, logits = ours(model, PROMPTS, **settings)
+    assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
+    monkeypatch.setattr("timehc_trl.sampling.shared_prompt.decoding.packed_copy", lambda model: model)
+    _, wanted = ours(model, PROMPTS, **settings)
+    assert (logits - wanted)[..., 51:].norm() < 0.01 * wanted[..., 51:].norm()

@@ -157,19 +157,14 @@ def _autocast_copy(run: Workload) -> float:
 
 
 def decoding_copy_bytes(run: Workload) -> float:
-    """Without vLLM, replies are decoded from a copy of the fp32 linear layers: in 16 bits, or repacked for a CPU."""
+    """Without vLLM, replies are decoded from copies of the linear layers: one in 16 bits, and one packed for a CPU."""
     if not run.rollouts or run.engine != "ddp":
         return 0
-    copied = run.trained if run.is_adapter else 0
-    if run.loaded_bytes == 4:
-        copied += run.config.hidden_size * run.config.vocab_size + (0 if run.quantized_bytes else run.in_linear_layers)
-    if run.mixed_precision:
-        return 2 * copied
-    return (
-        4 * copied
-        if not run.on_gpu and run.config.hidden_size >= _LEAST_PACKED_WIDTH and run.weights <= MOST_PACKED_WEIGHTS
-        else 0
-    )
+    adapter = run.trained if run.is_adapter else 0
+    linear = run.config.hidden_size * run.config.vocab_size + (0 if run.quantized_bytes else run.in_linear_layers)
+    cast = 2 * (adapter + (linear if run.loaded_bytes == 4 else 0)) if run.mixed_precision else 0
+    is_packed = not run.on_gpu and run.config.hidden_size >= _LEAST_PACKED_WIDTH and run.weights <= MOST_PACKED_WEIGHTS
+    return cast + (run.compute_bytes * (adapter + linear) if is_packed else 0)
 
 
 def activation_bytes(run: Workload) -> float:

@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 
 MOST_PACKED_WEIGHTS = 10**9
-"""A packed copy takes four bytes a weight, which a larger model's machine may not have to spare."""
+"""A packed copy takes as much memory as the weights, which a larger model's machine may not have to spare."""
 _WIDE = 512
 """The hidden size from which matrix products take most of a pass. A narrower model gains little from faster ones."""
 _TYPICAL_ROWS = 16
@@ -35,18 +35,19 @@ def decoding_copy(model: PreTrainedModel, dtype: torch.dtype | None) -> PreTrain
     """
     if dtype is None or len(set(getattr(model, "hf_device_map", {}).values())) > 1:
         return model
-    return _with_linear_layers(model, partial(_cast, dtype=dtype))
+    return _with_linear_layers(model, torch.float32, partial(_cast, dtype=dtype))
 
 
 def packed_copy(model: PreTrainedModel) -> PreTrainedModel:
-    """`model` with its fp32 linear layers in the layout of the CPU's matrix kernel, where that pays.
+    """`model` with its linear layers in the layout of the CPU's matrix kernel, where that pays.
 
     The kernel otherwise rearranges each matrix for every product, which for a few rows takes longer than the product.
     """
-    has_kernel = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
-    is_fp32_on_cpu = model.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-    if has_kernel and is_fp32_on_cpu and _is_wide(model.config) and model.num_parameters() <= MOST_PACKED_WEIGHTS:
-        return _with_linear_layers(model, _PackedLinear)
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else model.dtype
+    kernels = {torch.float32: torch.cpu.get_capabilities().get("avx2"), torch.bfloat16: has_native_bf16("cpu")}
+    has_kernel = model.device.type == "cpu" and torch.backends.mkldnn.is_available() and kernels.get(dtype)
+    if has_kernel and _is_wide(model.config) and model.num_parameters() <= MOST_PACKED_WEIGHTS:
+        return _with_linear_layers(model, dtype, _PackedLinear)
     return model
 
 
@@ -54,9 +55,12 @@ def _is_wide(config: PreTrainedConfig) -> bool:
     return getattr(config.get_text_config(), "hidden_size", 0) >= _WIDE
 
 
-def _with_linear_layers(module: Any, convert: Callable[[torch.nn.Linear], torch.nn.Module]) -> Any:
-    """A copy of the tree of modules alone. `deepcopy` would also copy whatever an engine's hooks refer to."""
-    if type(module) is torch.nn.Linear and module.weight.dtype == torch.float32:
+def _with_linear_layers(module: Any, dtype: torch.dtype, convert: Callable[[torch.nn.Linear], torch.nn.Module]) -> Any:
+    """A copy of the tree of modules alone, with the linear layers of `dtype` converted.
+
+    `deepcopy` would also copy whatever an engine's hooks refer to.
+    """
+    if type(module) is torch.nn.Linear and module.weight.dtype == dtype:
         return convert(module)
     clone = copy(module)
     # TRL and accelerate wrap `forward` around the original.
@@ -64,7 +68,7 @@ def _with_linear_layers(module: Any, convert: Callable[[torch.nn.Linear], torch.
     # A shallow copy would share the table of children with the original.
     vars(clone).update({name: copy(table) for name, table in vars(module).items() if isinstance(table, dict)})
     for name, child in module.named_children():
-        clone.add_module(name, _with_linear_layers(child, convert))
+        clone.add_module(name, _with_linear_layers(child, dtype, convert))
     return clone
 
 
@@ -84,4 +88,5 @@ class _PackedLinear(torch.nn.Module):
         self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TYPICAL_ROWS)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self.bias, "none", [], "")
+        # Autocast does not know this operator.
+        return torch.ops.mkldnn._linear_pointwise(inputs.to(self.weight.dtype), self._packed, self.bias, "none", [], "")

@@ -18,7 +18,7 @@ from timehc_trl.sampling.model_settings import ModelSettings
 from timehc_trl.sampling.precision import cpu_dtype
 from timehc_trl.sampling.sampler import Completion, Request, SamplingSettings
 from timehc_trl.sampling.shared_prompt.attention import rope_depends_on_length, why_unsupported
-from timehc_trl.sampling.shared_prompt.decoding import generate
+from timehc_trl.sampling.shared_prompt.decoding import generate, tokens_at
 from timehc_trl.sampling.shared_prompt.transformers_adapter import is_stateful
 
 # Padding costs as much as text, so a batch ends where the prompts get this much shorter than its first.
@@ -196,6 +196,4 @@ def _choose(logits: torch.Tensor, rows: Iterable[_Row], settings: SamplingSettin
         logits = TopKLogitsWarper(settings.top_k)(None, logits)
     if settings.top_p < 1:
         logits = TopPLogitsWarper(settings.top_p)(None, logits)
-    cumulative = logits.softmax(dim=-1).cumsum(dim=-1)
-    shares = torch.tensor([[1 - row.draws.random()] for row in rows], device=logits.device)
-    return torch.searchsorted(cumulative, shares * cumulative[:, -1:]).squeeze(1).tolist()
+    return tokens_at(logits, torch.tensor([1 - row.draws.random() for row in rows], device=logits.device)).tolist()

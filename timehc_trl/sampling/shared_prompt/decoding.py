@@ -1,6 +1,6 @@
 """Generation from token ids to token ids, for training and evaluation alike.
 
-Its shared loop reads each distinct prefix once and spends nothing on finished rows, with the draws of `generate`.
+Its shared loop reads each distinct prefix once and spends nothing on finished rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,6 +36,8 @@ GENERATION_KWARGS = frozenset(
 _PLAIN_SEARCH = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "use_cache": True, "top_k": None}
 _STEPS_BEFORE_PACKING = 32
 """Packing the weights costs about what it saves in this many steps, so short replies go without."""
+_LARGE_VOCABULARY = 4096
+"""From here on a CPU draws one random number for a row. `multinomial`, as in `generate`, draws one for each word."""
 
 LogitsProcessor = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -157,9 +159,16 @@ def _on_any_process(condition: bool, device: torch.device) -> bool:
 
 
 def _draw(scores: torch.Tensor, live: list[int]) -> torch.Tensor:
-    """What `multinomial` over all rows gives the live ones, so that no row's draws depend on when another ends."""
-    if scores.device.type != "cpu" or (probabilities := scores[live].softmax(dim=-1)).isnan().any():
+    """Tokens for the live rows. Finished ones use up their random numbers too, so no row depends on another's end."""
+    if scores.device.type != "cpu" or scores.size(1) < _LARGE_VOCABULARY:
         return torch.multinomial(scores.softmax(dim=-1), 1)[live, 0]
-    # On a CPU it makes its noise one number at a time, which can take longer than the model does.
-    noise = torch.rand(scores.shape, dtype=torch.float64)[live].neg_().log1p_().neg_()
-    return probabilities.div_(noise.float()).argmax(dim=-1)
+    return tokens_at(scores[live], 1 - torch.rand(len(scores))[live])
+
+
+def tokens_at(logits: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+    """For each row, the token at which the probabilities first add up to its share, which lies in (0, 1]."""
+    cumulative = logits.softmax(dim=-1).cumsum(dim=-1)
+    totals = cumulative[:, -1:]
+    if totals.isnan().any():
+        raise RuntimeError("the model's probability tensor holds values that are not numbers")
+    return torch.searchsorted(cumulative, shares[:, None] * totals).squeeze(1)
