@@ -93,6 +93,20 @@ def test_a_cpu_takes_bf16_only_where_it_is_native_and_a_resumed_run_keeps_its_ow
     monkeypatch.setattr(train_flags, "has_native_bf16", lambda device: True)
     assert (bf16(), bf16("--bf16", "false"), bf16("--resume_from_checkpoint", "true")) == (True, False, False)
     assert record_of()["effective"] == {"device": "cpu", "precision": "fp32", "dtype": "float32"}
+    Path("run/timehc_run.json").unlink()
+    assert not bf16("--resume_from_checkpoint", "true")
+    assert not bf16("--resume_from_checkpoint", "run/checkpoint-2", "--output_dir", "other")
+
+
+def test_sft_goes_on_counting_its_tokens():
+    def counts(folder):
+        log = json.loads(Path(folder, "trainer_state.json").read_text())["log_history"]
+        return [row["num_tokens"] for row in log if "loss" in row]
+
+    train("sft", "--logging_steps 1")
+    train("sft", f"--logging_steps 1 {RESUME}")
+    train("sft", "--logging_steps 1 --max_steps 3 --output_dir unbroken")
+    assert counts("run") == counts("unbroken") and len(set(counts("run"))) == 3
 
 
 def test_the_record_holds_the_stories_and_the_reply_length_of_every_run_behind_a_model():

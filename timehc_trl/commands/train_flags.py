@@ -19,7 +19,8 @@ from timehc_trl.store.recipes import find_recipe, read_recipe, recipe_names
 from timehc_trl.store.run_record import read_record
 from timehc_trl.training.config import TimeHCConfig
 from timehc_trl.training.data_sets import Amounts
-from timehc_trl.training.run_config import launched_processes
+from timehc_trl.training.run_config import launched_processes, resume_setting
+from timehc_trl.training.runs.folder import checkpoint_to_resume
 from timehc_trl.training.sft import TimeHCSFTConfig
 from timehc_trl.training.warmup import WarmupSettings
 
@@ -157,10 +158,8 @@ def _cpu_precision(given: argparse.Namespace) -> dict[str, bool]:
     plans_for_a_gpu = given.gpus or given.gpu_memory
     if given.bf16 is not None or given.fp16 or plans_for_a_gpu or not on_cpu:
         return {}
-    resume = str(given.resume_from_checkpoint)
-    folder = {"true": given.output_dir, "false": None, "none": None}.get(resume.lower(), resume)
-    places = [run := Path(folder).expanduser(), *run.glob("checkpoint-*")] if folder else []
-    earlier = next(filter(None, map(read_record, places)), None)
+    folder, resume = Path(given.output_dir or "").expanduser(), resume_setting(given.resume_from_checkpoint)
+    earlier = resume and read_record(checkpoint_to_resume(folder, resume) or folder)
     uses_bf16 = earlier["settings"].get("bf16") if earlier else has_native_bf16("cpu")
     return {"bf16": True, "use_cpu": True} if uses_bf16 else {}
 

@@ -30,6 +30,11 @@ REFUSED_SETTINGS = {
 """Fields of `TrainingArguments` that neither trainer can honour, each with the reason."""
 
 
+def resume_setting(given: Any) -> Any:
+    """`resume_from_checkpoint` as True, None or a path. As a flag it is text, in which "true" would name a folder."""
+    return {"true": True, "false": None, "none": None}.get(str(given).lower(), given)
+
+
 def new_default(config_class: Any, name: str, value: Any) -> Any:
     """A field of `config_class` with another default and the same help."""
     return field(default=value, metadata=config_class.__dataclass_fields__[name].metadata)
@@ -143,9 +148,7 @@ class RunConfig:
         # transformers expands `~` in it, and would take an empty name for the working folder.
         if self.output_dir is not None and not os.fspath(self.output_dir).strip():
             raise InputError("output_dir is empty")
-        # As a flag it is text, in which "true" would name a folder.
-        resume = self.resume_from_checkpoint
-        self.resume_from_checkpoint = {"true": True, "false": None, "none": None}.get(str(resume).lower(), resume)
+        self.resume_from_checkpoint = resume_setting(self.resume_from_checkpoint)
         if HubStrategy(self.hub_strategy) in (HubStrategy.CHECKPOINT, HubStrategy.ALL_CHECKPOINTS):
             raise InputError("hub_strategy cannot send checkpoints: only the final model is pushed")
         self.hub_strategy = HubStrategy.END

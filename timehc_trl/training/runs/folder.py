@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from timehc_trl.errors import InputError
 from timehc_trl.sampling.checkpoint import ADAPTER_CONFIG
@@ -65,6 +65,11 @@ def holds_model(folder: Path) -> bool:
     return any(next(folder.glob(pattern), None) for pattern in _WEIGHTS)
 
 
+def checkpoint_to_resume(folder: Path, resume: str | os.PathLike[str] | Literal[True]) -> Path | None:
+    """True takes the folder's newest complete checkpoint, if it has one."""
+    return next(iter(finished_checkpoints(folder)), None) if resume is True else Path(resume).expanduser()
+
+
 def starting_point(
     args: Any, record: RunRecord, resume: str | os.PathLike[str] | bool | None, inputs: Iterable[Any] = ()
 ) -> Start:
@@ -81,8 +86,7 @@ def starting_point(
             raise InputError(f"overwriting {folder} would delete the model that training starts from")
         refuse_replacing([*replaced, folder / _WAITING], inputs)
         return Start()
-    checkpoint = next(iter(finished_checkpoints(folder)), None) if resume is True else Path(resume).expanduser()
-    if checkpoint is None:
+    if (checkpoint := checkpoint_to_resume(folder, resume)) is None:
         # A run that died before its first checkpoint starts again; one that finished without any stays.
         if (earlier := read_record(folder)) and not holds_model(folder):
             check_same_run(earlier, record, folder)

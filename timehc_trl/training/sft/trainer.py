@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from datasets import Dataset
 from peft import PeftModel
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerState
 from transformers.trainer_utils import EvalLoopOutput
 from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 
@@ -92,8 +92,10 @@ class TimeHCSFTTrainer(DurableTrainer, PreparedSFTTrainer):
 
     def load_progress(self, checkpoint: Path | None) -> None:
         """A run from an earlier release goes on with the replies that it began with."""
-        stored = checkpoint and read_record(checkpoint)
-        if not stored:
+        if checkpoint is None:
+            return
+        self.count_tokens_from(TrainerState.load_from_json(checkpoint / "trainer_state.json").num_input_tokens_seen)
+        if not (stored := read_record(checkpoint)):
             return
         examples, codec = self.plan.train.examples, self.plan.codec
         if "lessons" not in stored:
