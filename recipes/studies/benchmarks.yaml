@@ -36,7 +36,8 @@ models:
   system1: {<<: *rl, paradigm: system1}
   system2: {<<: *rl, paradigm: system2}
   hc: {<<: *rl, paradigm: hc, learning_rate: [1.0e-5, 3.0e-5]}
-  timehc: {<<: *rl, seeds: [1, 2, 3], learning_rate: [1.0e-5, 3.0e-5]}
+  # Deferred twins give the same advantages, and are sampled only where they could change one.
+  timehc: {<<: *rl, seeds: [1, 2, 3], learning_rate: [1.0e-5, 3.0e-5], twins: deferred}
   recommended:
     <<: *rl
     seeds: [1, 2, 3]
