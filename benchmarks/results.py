@@ -122,7 +122,6 @@ def order(runs: Runs, axes) -> None:
     axes.plot(scores, range(len(arms)), "k.", markersize=4)
     axes.set(title="An order signal", xlabel="% right where the cue is wrong", xlim=(0, 100))
     against_hc(runs, "plain")
-    against_hc(runs, "sure")
 
 
 def main() -> None:

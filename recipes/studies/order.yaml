@@ -66,17 +66,12 @@ models:
   plain_start: {<<: *start, dataset_name: $plain}
   plain_hc: {<<: *arm, model_name_or_path: $plain_start, dataset_name: $plain, paradigm: hc}
   plain_disagree: {<<: *arm, model_name_or_path: $plain_start, dataset_name: $plain, temporal_mode: disagree}
-  # After longer SFT, two groups in three have equal rewards.
-  sure_start: {<<: *start, max_steps: 100}
-  sure_hc: &sure {<<: *arm, model_name_or_path: $sure_start, paradigm: hc, learning_rate: 3.0e-4}
-  sure_longer: {<<: *sure, max_steps: 220}
 
 evaluations:
   cue_wrong: {<<: *scored, dataset_name: $wrong}
   cue_right: {<<: *scored, dataset_name: $right}
   no_cue: {<<: *scored, dataset_name: $uncued}
   plain: {<<: *scored, dataset_name: $uncued, models: [plain_start, plain_hc, plain_disagree]}
-  sure: {<<: *scored, dataset_name: $wrong, models: [sure_start, sure_hc, sure_longer]}
 
 report:
   baseline: [hc-seed1-cue_wrong, hc-seed1-cue_right, hc-seed1-no_cue]
