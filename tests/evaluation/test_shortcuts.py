@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from timehc_trl import Example
+from timehc_trl import Example, StorySettings, generate_examples
 from timehc_trl.data.benchmarks.reading import read_benchmark
 from timehc_trl.evaluation.shortcuts import PER_SOURCE, Baselines
 
@@ -41,6 +41,21 @@ def test_a_place_is_not_found_inside_a_longer_word_or_name():
     scores = shortcut_scores([asked("old jar", "Where is the key?", story=story, choices=["tin", "jar", "old jar"])])
     assert scores["last place"] == 1
     assert shortcut_scores([asked("jar", story=story, choices=["tin", "jar"])])["first place"] == 1
+
+
+def test_mentions_are_counted_beside_the_thing_asked_about_and_by_whole_names():
+    story = [f"The {thing} is in the {place}." for thing, place in [("key", "old jar"), ("plum", "jar")] * 2]
+    story += ["The key is in the jar.", "The key is in the tin.", "The key is in the tin."]
+    places = ["jar", "old jar", "tin", "box"]
+    scores = [shortcut_scores([asked(place, "Where is the key?", story=story, choices=places)]) for place in places]
+    assert [each["most mentioned place"] for each in scores] == [0, 0.5, 0.5, 0]
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_the_cue_that_the_generator_plants_is_a_shortcut(share):
+    facts = {"rooms": 1, "objects": 1, "choices": 0, "max_depth": 0, "event_kinds": ["moves", "distractors"]}
+    examples = list(generate_examples(30, StorySettings(**facts, order_pairs=0, terse=True, planted_cue=share)))
+    assert shortcut_scores(examples)["most mentioned place"] == share
 
 
 def test_the_fixed_rules_read_the_question():

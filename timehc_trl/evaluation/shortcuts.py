@@ -39,6 +39,8 @@ class _Question(NamedTuple):
     options: list[str]
     lengths: list[int]
     places: list[str]
+    """The first and the last option that `about_it` names."""
+    about_it: str
     source: str
     story: tuple[str, ...]
     """As written."""
@@ -70,6 +72,15 @@ def _place_on_leaving(question: _Question, people: list[str]) -> list[str]:
     return place
 
 
+def _most_mentioned(question: _Question) -> list[str]:
+    text, counts = question.about_it, dict[str, int]()
+    # The longest names go first, so that a mention of "old jar" is not also one of "jar".
+    for option in sorted(set(question.options), key=lambda option: (-len(option), option)):
+        counts[option], text = text.count(option), text.replace(option, " | ")
+    most = max(counts.values(), default=0)
+    return [option for option in question.options if counts[option] == most > 0]
+
+
 def _by_length(question: _Question, extreme: Callable[[list[int]], int]) -> list[str]:
     wanted = extreme(question.lengths or [0])
     return [option for option, length in zip(question.options, question.lengths, strict=True) if length == wanted]
@@ -94,6 +105,7 @@ _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
     "last place": lambda question: question.places[-1:],
     "first or last place": _first_or_last_place,
     "yes, unaware or place": _stock_answer_or_place,
+    "most mentioned place": _most_mentioned,
     "shortest option": lambda question: _by_length(question, min),
     "longest option": lambda question: _by_length(question, max),
     "old state if negated": _old_state_if_negated,
@@ -101,7 +113,7 @@ _FIXED_RULES: dict[str, Callable[[_Question], list[str]]] = {
     "place when the outermost left": lambda question: _place_on_leaving(question, question.people[:1]),
     "the story's depth-2 label": lambda question: [question.depth_2_label] if question.depth_2_label else [],
 }
-READS_ORDER = _FIXED_RULES.keys() - {"shortest option", "longest option"}
+READS_ORDER = _FIXED_RULES.keys() - {"most mentioned place", "shortest option", "longest option"}
 
 
 class Baselines:
@@ -175,11 +187,13 @@ def _credits(
 ) -> tuple[float, ...]:
     text, options, label = _words(asked), [_words(option) for option in offered], _words(answer)
     names = dict.fromkeys(map(_words, _NAME.findall(asked.partition(" ")[2])))
+    about_it = _text_about(story, text, options)
     question = _Question(
         text=text,
         options=options,
         lengths=[len(option) for option in offered],
-        places=_places(story, text, options),
+        places=_first_and_last(options, about_it),
+        about_it=about_it,
         source=source,
         story=story,
         people=list(names),
@@ -189,13 +203,13 @@ def _credits(
     return tuple(picks.count(label) / len(picks) if picks else np.nan for picks in guesses)
 
 
-def _places(story: Sequence[str], question: str, options: list[str]) -> list[str]:
-    """The first and last option that the story names with the thing asked about or, failing that, at all."""
+def _text_about(story: Sequence[str], question: str, options: list[str]) -> str:
+    """The sentences that name the thing asked about or, if those name no option, the whole story."""
     units = [_words(unit) for unit in story]
     whole = "".join(units)
     thing = _thing_asked_about(question, whole)
     about_it = "".join(unit for unit in units if thing in unit)
-    return _first_and_last(options, about_it) or _first_and_last(options, whole)
+    return about_it if any(option in about_it for option in options) else whole
 
 
 def _first_and_last(options: list[str], text: str) -> list[str]:
