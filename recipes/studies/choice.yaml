@@ -26,6 +26,8 @@ shared:
     twins: always
     max_steps: 120
     learning_rate: 8.0e-4
+    # Without it the reasoning decays in some seeds, since a mode whose replies are all right has no gradient to hold it.
+    beta: 0.5
   scored: &scored
     dataset_name: $test
     backend: transformers
@@ -58,8 +60,6 @@ models:
     num_generations: 6
     per_device_train_batch_size: 96
     learning_rate: 1.0e-3
-    # Without it the reasoning decays, since a mode whose replies are all right has no gradient to hold it.
-    beta: 0.5
 
 evaluations:
   test: *scored
