@@ -30,13 +30,16 @@ def commit_id(files):
 
 
 class StandInHub(ThreadingHTTPServer):
-    """`repos` is keyed by ("model" | "dataset", id). Requests whose path holds `failing` get a 403."""
+    """`repos` is keyed by ("model" | "dataset", id). Requests whose path holds `failing` get a 403.
+
+    A `mirror` leaves the Hub's own headers off its errors.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.requests = {}, {}, []
-        self.failing = None
+        self.failing, self.mirror = None, False
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
 
@@ -79,6 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def reply(self, content, status=200, headers=None):
         body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        headers = None if self.server.mirror and status >= 400 else headers
         self.send_response(status)
         for name, value in {"Content-Length": len(body), "Content-Type": "application/json", **(headers or {})}.items():
             self.send_header(name, str(value))

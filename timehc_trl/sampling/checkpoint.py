@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 from safetensors import SafetensorError
 
@@ -42,7 +42,9 @@ def find_file(model_name_or_path: str, name: str, revision: str | None = None, *
         cached = (
             try_to_load_from_cache(model_name_or_path, file, revision=revision) for file in (name, _IN_EVERY_REPO)
         )
-        if sure and not any(cached):
+        # A mirror answers for a missing file without the header by which the Hub says that it is missing.
+        answered = isinstance(error.__cause__, HfHubHTTPError)
+        if sure and not any(cached) and not (answered and _is_listed_without(model_name_or_path, name, revision)):
             message = f"the Hub cannot be reached, and its cache does not say whether {model_name_or_path} has a {name}"
             raise HubUnreachable(message) from error
         return None
@@ -52,6 +54,13 @@ def find_file(model_name_or_path: str, name: str, revision: str | None = None, *
         raise InputError(f"the model {model_name_or_path} is neither a folder nor a Hub id") from None
     except HfHubHTTPError as error:
         raise InputError(f"{model_name_or_path} is not a folder, nor a model that the Hub serves: {error}") from error
+
+
+def _is_listed_without(repo_id: str, name: str, revision: str | None) -> bool:
+    try:
+        return name not in list_repo_files(repo_id, revision=revision)
+    except HfHubHTTPError:
+        return False
 
 
 def trained_prompter(model_name_or_path: str, revision: str | None = None) -> Prompter | None:
