@@ -159,7 +159,10 @@ def _cpu_precision(given: argparse.Namespace) -> dict[str, bool]:
     if given.bf16 is not None or given.fp16 or plans_for_a_gpu or not on_cpu:
         return {}
     folder, resume = Path(given.output_dir or "").expanduser(), resume_setting(given.resume_from_checkpoint)
-    earlier = resume and read_record(checkpoint_to_resume(folder, resume) or folder)
+    try:
+        earlier = resume and read_record(checkpoint_to_resume(folder, resume) or folder)
+    except InputError:
+        return {}  # The run's own check names the damage, and a checkpoint that is whole.
     uses_bf16 = earlier["settings"].get("bf16") if earlier else has_native_bf16("cpu")
     return {"bf16": True, "use_cpu": True} if uses_bf16 else {}
 
