@@ -98,11 +98,10 @@ def choice(runs: Runs, axes) -> None:
     against_forced(runs, "reader", "halved", "halved_intuitive", "halved_deliberate")
 
 
-def against_hc(runs: Runs, evaluation: str) -> None:
-    """The arms that are named after this evaluation."""
-    baseline = correct(runs[f"{evaluation}_hc", evaluation])
+def without_a_cue(runs: Runs) -> None:
+    baseline = correct(runs["plain_hc", "plain"])
     for (arm, kind), seeds in runs.items():
-        if kind == evaluation:
+        if kind == "plain":
             own = correct(seeds)
             print(f"| `{arm}` | {by_seed(own)} | {mean(own, seeds[0])} | {mean(own - baseline, seeds[0], True)} |")
 
@@ -121,7 +120,7 @@ def order(runs: Runs, axes) -> None:
     axes.barh(arms, scores.mean(axis=1), 0.6, color="#9ecae1")
     axes.plot(scores, range(len(arms)), "k.", markersize=4)
     axes.set(title="An order signal", xlabel="% right where the cue is wrong", xlim=(0, 100))
-    against_hc(runs, "plain")
+    without_a_cue(runs)
 
 
 def main() -> None:
