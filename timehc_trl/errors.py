@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A bad file, flag or setting. Commands print its message without a traceback."""
 
 
+class BusyError(InputError):
+    """Another process is writing the output, so there is nothing to do but wait."""
+
+
 def refuse_unknown(names: Iterable[str], known: Collection[str], lead: str) -> None:
     """The message is `lead`, the first name that is not known, and the closest one that is."""
     for name in names:

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.studies.small_study import edit, read
+from tests.studies.small_study import edit, read, run_study
 from timehc_trl.studies import processes as processes_module
 from timehc_trl.studies.processes import Processes
 
@@ -108,6 +108,22 @@ def test_a_killed_study_leaves_no_child_and_resumes(new_study, stop):
     assert read("out/models/rl-seed1/trainer_state.json")["global_step"] == 4
     assert not Path("out/replaced").exists()
     assert all(stage["finished"] for stage in read("out/study.json")["stages"].values())
+
+
+@pytest.mark.slow
+def test_a_dry_run_does_not_advise_moving_a_folder_that_is_being_written(new_study, capsys):
+    Path("own_reward.py").write_text(SLOW_REWARD)
+    edit("study.yaml", "max_steps: 1", "max_steps: 4")
+    Path("slow").touch()
+    study = start_study()
+    wait_for(lambda: Path("started").exists() or study.poll() is not None)
+    try:
+        with pytest.raises(SystemExit, match="2"):
+            run_study("--dry_run")
+    finally:
+        Path("slow").unlink()
+    assert study.wait(120) == 0
+    assert capsys.readouterr().err.endswith("another process is writing out/models/rl-seed1\n")
 
 
 @pytest.mark.slow

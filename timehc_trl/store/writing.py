@@ -8,7 +8,7 @@ from typing import TextIO
 
 from filelock import FileLock, Timeout
 
-from timehc_trl.errors import InputError
+from timehc_trl.errors import BusyError, InputError
 
 FOLDER_LOCK = ".timehc.lock"
 
@@ -62,6 +62,6 @@ def _explained(file: Path) -> Iterator[None]:
     try:
         yield
     except Timeout:
-        raise InputError(f"another process is writing {file}") from None
+        raise BusyError(f"another process is writing {file}") from None
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror or error}") from error

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from timehc_trl.errors import InputError, refuse_unknown
+from timehc_trl.errors import BusyError, InputError, refuse_unknown
 from timehc_trl.studies.launcher import Launcher, is_launched
 from timehc_trl.studies.progress import Action, Progress, Verdict
 from timehc_trl.studies.provenance import Witness, resolved_settings
@@ -74,7 +74,8 @@ def find_mistakes(
                 check_stage(stage, unwritten, commands, launcher)
                 passed.add(key)
             except InputError as error:
-                advice = f"\nTo start this stage anew, move {stage.output} away." if resumes else ""
+                can_move = resumes and not isinstance(error, BusyError)
+                advice = f"\nTo start this stage anew, move {stage.output} away." if can_move else ""
                 mistakes[stage.output] = f"{error}{advice}"
     return mistakes
 
