@@ -1,4 +1,4 @@
-# The paper's method at the size of a CPU, starting from benchmarks/sft. It has run only for a few steps of a tiny model.
+# The paper's method at the size of a CPU, starting from benchmarks/sft. It has run only for its first 6 steps.
 # Data: timehc data prepare --output_dir data/lessons --test_only tombench --with_reasoning --lessons 1000
 base: paper/timehc
 model_name_or_path: outputs/benchmarks_sft
